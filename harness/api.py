@@ -1,0 +1,96 @@
+"""Runs a sweep from start to end. Both the command and `harness.run_sweep` come here."""
+
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from harness.config.loading import load_sweep
+from harness.planning.plan import Plan, make_plan
+from harness.store.folder import RunFolder, as_row, tabulate
+from harness.store.manifest import Manifest
+from harness.store.result import FitResult
+
+log = logging.getLogger("harness")
+
+
+@dataclass
+class Run:
+    plan: Plan
+    manifest: Manifest
+    folder: RunFolder
+
+    @classmethod
+    def prepare(
+        cls,
+        sweep: str | Path,
+        out: str | Path | None,
+        data_dir: str | Path | None,
+        overrides: Mapping[str, Any],
+        demo: bool,
+    ) -> "Run":
+        """Check all the input and list the fits. It writes nothing to the run folder."""
+        config, studies = load_sweep(sweep, overrides, demo)
+        folder = RunFolder(out or Path("runs", config.name + "-demo" * demo))
+        folder.check()
+        data_dir = data_dir or os.environ.get("HARNESS_DATA_DIR")
+        plan = make_plan(config, studies, Path(data_dir).expanduser() if data_dir else None)
+        invocation = {"sweep": str(sweep), "set": dict(overrides), "demo": demo}
+        return cls(plan, plan.manifest(invocation), folder)
+
+    def preview(self) -> pd.DataFrame:
+        """A row per fit. Those that a run would compute have the status `pending`."""
+        done = _finished(self.folder.read_rows(self.manifest))
+        return tabulate(self.manifest, {f.id: {"status": "pending"} for f in self.plan.fits} | done)
+
+    def execute(self, report: bool) -> pd.DataFrame:
+        """Compute the fits that are missing or failed before."""
+        with self.folder.writing():
+            self.folder.write_manifest(self.manifest)
+            for dataset in self.plan.datasets.values():
+                self.folder.write_ids(dataset.fingerprint, dataset.schema)
+            rows = self.folder.read_rows(self.manifest)
+            try:
+                self._train(rows)
+            finally:
+                results = tabulate(self.manifest, rows)
+                self.folder.write_results(results)
+            if report:
+                from harness.reports.build import build_report
+
+                build_report(self.folder)
+        return results
+
+    def _train(self, rows: dict[str, dict[str, Any]]) -> None:
+        fits, done = self.plan.fits, _finished(rows)
+        pending = [fit for fit in fits if fit.id not in done]
+        log.info("%s", f"{len(fits):,} fits: {len(done):,} done before, {len(pending):,} to do.")
+        if not pending:
+            return
+
+        from harness.cluster.session import Devices, run_on_ray
+        from harness.planning.scheduler import Scheduler
+        from harness.progress import Display
+
+        scheduler = Scheduler(fits, done, self.plan.sweep.resources)
+        events = run_on_ray(scheduler, self.plan.datasets, self.folder.path / "ray.log")
+        with closing(events), Display(pending, len(fits), list(self.plan.sweep.grid)) as display:
+            for event in events:
+                if isinstance(event, Devices):
+                    display.devices = event.counts
+                elif not isinstance(event, FitResult):
+                    display.advance(event)
+                elif event.fit_id in display.pending:
+                    self.folder.write_fit(event)
+                    rows[event.fit_id] = as_row(event)
+                    display.finish(event)
+                display.refresh()
+
+
+def _finished(rows: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {fit_id: row for fit_id, row in rows.items() if row["status"] == "ok"}

@@ -1,0 +1,116 @@
+"""The child process that runs Ray Tune. It asks its parent for trials, and relays their events.
+
+Ray reads its settings at import, so a process of its own keeps them from clashing with any other
+Ray that the caller has. It also keeps Ray's output off the screen. Trials, data and events pass
+through as bytes: see `session.py` for the other end.
+"""
+
+import os
+import sys
+import time
+from multiprocessing.connection import Connection
+from typing import Any
+
+import ray
+from ray import tune
+from ray._private import node, utils
+from ray.tune.search import Searcher
+
+from harness.cluster.worker import Worker
+
+RETRIES = 3
+
+
+class AskParent(Searcher):
+    def __init__(self, parent: Connection) -> None:
+        super().__init__(metric="done", mode="max")
+        self.parent = parent
+        self.counted_at = -1.0
+
+    def suggest(self, trial_id: str) -> Any:
+        if time.monotonic() - self.counted_at > 1:
+            self.counted_at = time.monotonic()
+            self.nodes = [entry["Resources"] for entry in ray.nodes() if entry["Alive"]]
+        self.parent.send(("ask", trial_id, self.nodes))
+        answer = self.parent.recv()
+        return Searcher.FINISHED if answer == "finished" else answer
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune saves its searcher. Runs resume from the run folder, so there is nothing to save."""
+        return {}
+
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+
+class TellParent(tune.Callback):
+    def __init__(self, parent: Connection) -> None:
+        self.parent = parent
+
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
+    ) -> None:
+        self.parent.send(("events", trial.trial_id, result.pop("events")))
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        self.parent.send(("ended", trial.trial_id, None))
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        self.parent.send(("ended", trial.trial_id, str(trial.get_error())))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+def _skip_dashboard(self: node.Node, **_: Any) -> None:
+    """Even with the dashboard off, its process would probe the clouds' metadata addresses."""
+    self._webui_url = ""
+
+
+def _start_local(settings: dict[str, Any]) -> None:
+    if not hasattr(node.Node, "start_api_server"):
+        raise RuntimeError(f"Ray {ray.__version__} cannot be kept from contacting other hosts")
+    node.Node.start_api_server = _skip_dashboard  # type: ignore[method-assign,assignment]
+    cpus = int(utils.get_num_cpus(override_docker_cpu_warning=True))
+    if hasattr(os, "sched_getaffinity"):  # Ray ignores taskset and Slurm's allotments
+        cpus = min(cpus, len(os.sched_getaffinity(0)))
+    ray.init(
+        address="local",
+        num_cpus=settings["cpus"] or max(1, cpus),
+        num_gpus=settings["gpus"],
+        include_dashboard=False,
+        _temp_dir=settings["scratch"],
+    )
+
+
+def main(parent: Connection) -> None:
+    settings, shared = parent.recv(), parent.recv_bytes()
+    try:
+        _start_local(settings)
+        trainable = tune.with_parameters(Worker, shared=shared)
+        tune.Tuner(
+            tune.with_resources(trainable, lambda config: config["resources"]),
+            tune_config=tune.TuneConfig(
+                search_alg=AskParent(parent),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="trials",
+                storage_path=settings["scratch"],
+                callbacks=[TellParent(parent)],
+                failure_config=tune.FailureConfig(max_failures=RETRIES),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                verbose=0,
+            ),
+        ).fit()
+    finally:
+        ray.shutdown()
+
+
+if __name__ == "__main__":
+    main(Connection(int(sys.argv[1])))

@@ -1,0 +1,57 @@
+"""The Tune trainable: it runs a trial, and hands its events to the driver as bytes."""
+
+import pickle
+import queue
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+import ray
+from ray import tune
+
+_REPORT_SECONDS = 1.0
+
+
+class Worker(tune.Trainable):
+    """Trains on a thread of its own, so that it never waits for the driver."""
+
+    def setup(self, config: dict[str, Any], shared: Any = None) -> None:
+        self.datasets = pickle.loads(shared)
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.payload = new_config["payload"]
+        self.events: queue.SimpleQueue[Any] | None = None
+        return True
+
+    def _work(self, events: "queue.SimpleQueue[Any]") -> None:
+        try:
+            # Here, because the driver imports this module and has no use for torch.
+            from harness.fitting import run_trial
+
+            trial = pickle.loads(self.payload)
+            if trial.device == "cuda" and not ray.get_gpu_ids():
+                raise RuntimeError("Ray gave no GPU to a trial that asked for one")
+            for event in run_trial(trial, self.datasets):
+                events.put(event)
+            events.put(None)
+        except BaseException as error:
+            events.put(error)
+
+    def step(self) -> dict[str, Any]:
+        if self.events is None:
+            self.events = queue.SimpleQueue()
+            threading.Thread(target=self._work, args=(self.events,), daemon=True).start()
+        batch, done, deadline = [], False, time.monotonic() + _REPORT_SECONDS
+        with suppress(queue.Empty):
+            while not done:
+                event = self.events.get(timeout=max(0, deadline - time.monotonic()))
+                if isinstance(event, BaseException):
+                    if not batch:
+                        raise event
+                    self.events.put(event)  # deliver the finished fits first
+                    break
+                done = event is None
+                batch += [] if done else [event]
+        return {"events": pickle.dumps(batch), "done": done}

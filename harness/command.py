@@ -1,0 +1,29 @@
+"""What both commands share: messages on standard error, and exit statuses."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable
+
+from harness.errors import ClusterError, InputError
+
+OK, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+
+def run_command(body: Callable[[], int]) -> int:
+    log = logging.getLogger("harness")
+    handler = logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return body()
+    except (InputError, ClusterError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except KeyboardInterrupt:
+        print("Interrupted. Finished fits are kept: run the same command again.", file=sys.stderr)
+        return INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        log.removeHandler(handler)

@@ -1,0 +1,1 @@
+"""The sweep file: its schema, and reading it with helpful errors."""

@@ -1,0 +1,116 @@
+"""From a sweep file, `--set` and `--demo` to each model's resolved settings on each data set."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from harness.config.reading import find_sweep, read_sweep, with_overrides
+from harness.config.sweep import DatasetEntry, ModelEntry, Protocol, Sweep
+from harness.contract import Model, Params
+from harness.data.loading import DATASETS
+from harness.errors import InputError, suggest
+from harness.registry import find_model
+
+DEMO_REPEATS = 3
+DEMO_PARAMS = {"dim": 16, "epochs": 12, "patience": 2, "lr": 0.01}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One model entry at one point of the grid."""
+
+    entry: ModelEntry
+    model: type[Model]
+    params: Params
+
+
+@dataclass(frozen=True)
+class Study:
+    """All that a sweep asks of one data set."""
+
+    entry: DatasetEntry
+    protocol: Protocol
+    settings: list[Setting]
+
+
+def load_sweep(
+    name: str | Path, overrides: Mapping[str, Any], demo: bool = False
+) -> tuple[Sweep, list[Study]]:
+    path = find_sweep(name)
+    where = f"{path} (with --set)" if overrides else str(path)
+    raw = with_overrides(read_sweep(path), overrides)
+    sweep = Sweep.parse(raw, where)
+    models = {entry.shown: find_model(entry.name, f"{where}: models") for entry in sweep.models}
+    studies = _resolve(sweep, models, path.parent, where)
+    if demo:  # after the checks above, so that a demo also vouches for the full sweep
+        known = _parameters(models.values())
+        small = {
+            "datasets": ["synthetic"],
+            "repeats": min(sweep.repeats, DEMO_REPEATS),
+            "params": sweep.params | {k: v for k, v in DEMO_PARAMS.items() if k in known},
+        }
+        sweep = Sweep.parse(with_overrides(raw | small, overrides), where)
+        studies = _resolve(sweep, models, path.parent, where)
+    return sweep, studies
+
+
+def _parameters(models: Iterable[type[Model]]) -> set[str]:
+    return {name for model in models for name in model.Params.model_fields}
+
+
+def _check_names(given: Iterable[str], valid: set[str], problem: str) -> None:
+    for name in given:
+        if name not in valid:
+            raise InputError(f"{problem} '{name}'. {suggest(name, valid)}")
+
+
+def _resolve(sweep: Sweep, models: dict[str, type[Model]], base: Path, where: str) -> list[Study]:
+    known, unused = _parameters(models.values()), "no listed model has the parameter"
+    _check_names(sweep.params, known, f"{where}: params: {unused}")
+    _check_names(sweep.grid, known, f"{where}: grid: {unused}")
+    for model in sweep.models:
+        own = _parameters([models[model.shown]])
+        _check_names(model.params, own, f"{where}: models: {model.shown} has no parameter")
+    listed = {name for model in sweep.models for name in (model.name, model.shown)}
+
+    studies = []
+    for entry in sweep.datasets:
+        _check_names([entry.name], set(DATASETS), f"{where}: datasets: unknown data set")
+        here = f"{where}: datasets: {entry.name}"
+        _check_names(entry.params, known, f"{here}: params: {unused}")
+        _check_names(entry.exclude, listed, f"{here}: exclude: the sweep lists no model")
+        shared = sweep.protocol.model_dump(exclude_unset=True)
+        protocol = Protocol.parse(shared | entry.protocol, f"{here}: protocol")
+        if entry.word_vectors:
+            file = (base / entry.word_vectors.expanduser()).resolve()
+            entry = entry.model_copy(update={"word_vectors": file})
+        settings = [
+            setting
+            for model in sweep.models
+            if not {model.name, model.shown} & set(entry.exclude)
+            for setting in _settings(sweep, entry, model, models[model.shown], where)
+        ]
+        if not settings:
+            raise InputError(f"{here}: exclude leaves no model to run.")
+        studies.append(Study(entry, protocol, settings))
+    return studies
+
+
+def _settings(
+    sweep: Sweep, dataset: DatasetEntry, entry: ModelEntry, model: type[Model], where: str
+) -> list[Setting]:
+    """The model at each point of the part of the grid that it has parameters for."""
+    own = model.Params.model_fields
+    fixed = {k: v for k, v in (sweep.params | dataset.params | entry.params).items() if k in own}
+    grid = {name: values for name, values in sweep.grid.items() if name in own}
+    found: list[Setting] = []
+    seen = set()
+    for point in product(*grid.values()):
+        values = fixed | dict(zip(grid, point, strict=True))
+        params = model.Params.parse(values, f"{where}: parameters of {entry.shown}")
+        if (key := params.model_dump_json()) not in seen:  # 1e-3 and 0.001 are one setting
+            seen.add(key)
+            found.append(Setting(entry, model, params))
+    return found

@@ -1,0 +1,159 @@
+"""The schema of a sweep file. Models' parameters are checked later, against the models."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
+
+from harness.config.section import Section
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _as_entry(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+def _without_repeats(values: list[Any]) -> list[Any]:
+    for n, value in enumerate(values):
+        if value in values[:n]:
+            raise ValueError(f"{value} is listed twice")
+    return values
+
+
+Values = Annotated[
+    list[Any], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_without_repeats)
+]
+
+
+class Protocol(Section):
+    task: Literal["ranking"]
+    split: Literal["latest", "random"] | None = None  # None: latest where the data have times
+    candidates: PositiveInt = 99
+    k: Annotated[list[PositiveInt], Field(min_length=1), BeforeValidator(_as_list)] = [10]
+    full: bool = True
+    select: str = "ndcg@10"
+    refit: bool = True
+
+    @field_validator("k")
+    @classmethod
+    def _sort(cls, cutoffs: list[int]) -> list[int]:
+        return sorted(set(cutoffs))
+
+    @field_validator("select")
+    @classmethod
+    def _is_sampled_metric(cls, name: str) -> str:
+        if not re.fullmatch(r"(hr|ndcg)@[1-9][0-9]*", name.lower()):
+            raise ValueError(f"cannot select on '{name}'. Use hr@K or ndcg@K, such as ndcg@10")
+        return name.lower()
+
+    @property
+    def metrics(self) -> list[str]:
+        """The test metrics, by their column names."""
+        prefixes = ["", "full_"] if self.full else [""]
+        return [f"{p}{name}@{k}" for p in prefixes for k in self.k for name in ("hr", "ndcg")]
+
+
+class Generator(Section):
+    """The size and shape of the `synthetic` data set."""
+
+    users: PositiveInt = 1000
+    items: PositiveInt = 600
+    interactions: PositiveInt = 8000
+    signal: Annotated[float, Field(ge=0, le=1)] = 0.9
+    skew: NonNegativeFloat = 0.5
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if not self.users <= self.interactions <= self.users * self.items // 2:
+            raise ValueError("interactions must lie between users and half of users × items")
+        return self
+
+
+class DatasetEntry(Section):
+    name: str
+    params: dict[str, Any] = {}
+    protocol: dict[str, Any] = {}
+    exclude: Annotated[list[str], BeforeValidator(_as_list)] = []
+    optional: bool = False
+    word_vectors: Path | None = None
+    generator: Generator | None = None
+
+    @model_validator(mode="after")
+    def _generator_is_for_synthetic(self) -> Self:
+        if self.generator and self.name != "synthetic":
+            raise ValueError("only the data set 'synthetic' takes a generator")
+        return self
+
+
+class ModelEntry(Section):
+    name: str
+    label: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    params: dict[str, Any] = {}
+
+    @property
+    def shown(self) -> str:
+        return self.label or self.name
+
+
+class Resources(Section):
+    cpus: PositiveInt | None = None
+    gpus: NonNegativeInt | None = None
+    cohort_size: PositiveInt | None = None
+    compile: Literal["auto", True, False] = "auto"
+
+
+class Sweep(Section):
+    name: Annotated[str, Field(coerce_numbers_to_str=True)]
+    protocol: Protocol
+    datasets: Annotated[
+        list[Annotated[DatasetEntry, BeforeValidator(_as_entry)]],
+        Field(min_length=1),
+        BeforeValidator(_as_list),
+    ]
+    models: Annotated[
+        list[Annotated[ModelEntry, BeforeValidator(_as_entry)]],
+        Field(min_length=1),
+        BeforeValidator(_as_list),
+    ]
+    params: dict[str, Any] = {}
+    grid: dict[str, Values] = {}
+    repeats: PositiveInt = 20
+    seed: StrictInt = 0
+    resources: Resources = Resources()
+
+    @field_validator("name")
+    @classmethod
+    def _names_a_folder(cls, name: str) -> str:
+        if not name.strip(". ") or re.search(r"[/\\\x00-\x1f]", name):
+            raise ValueError(f"{name!r} cannot name a folder. Leave out slashes")
+        return name
+
+    @field_validator("datasets")
+    @classmethod
+    def _datasets_differ(cls, entries: list[DatasetEntry]) -> list[DatasetEntry]:
+        _without_repeats([entry.name for entry in entries])
+        return entries
+
+    @field_validator("models")
+    @classmethod
+    def _labels_differ(cls, entries: list[ModelEntry]) -> list[ModelEntry]:
+        try:
+            _without_repeats([entry.shown for entry in entries])
+        except ValueError as error:
+            raise ValueError(f"{error}. Give each entry a label of its own") from None
+        return entries

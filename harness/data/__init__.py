@@ -1,0 +1,1 @@
+"""Data sets: finding, reading, encoding and caching them."""

@@ -1,0 +1,117 @@
+"""A prepared data set, and the tables that it is prepared from."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from harness.data import text
+from harness.data.schema import PADDING, UNKNOWN, Field, Interactions, Schema, Side
+from harness.digests import digest
+
+Kind = Literal["categorical", "numeric", "multi", "text"]
+NUMERIC_BANDS = 8
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """A table indexed by id, and the kind of each column to use. `multi` cells are lists."""
+
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    kinds: dict[str, Kind] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Tables:
+    """What a reader returns. `interactions` has user and item, and may have rating and time."""
+
+    interactions: pd.DataFrame
+    users: Attributes = field(default_factory=Attributes)
+    items: Attributes = field(default_factory=Attributes)
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    schema: Schema
+    interactions: Interactions
+    fingerprint: str
+    notes: tuple[str, ...] = ()
+
+
+def prepare(tables: Tables, word_vectors: Path | None = None) -> Dataset:
+    """Number and encode everything, so that the order of the files' rows leaves no trace."""
+    frame = tables.interactions
+    user, user_ids = _number(frame["user"])
+    item, item_ids = _number(frame["item"])
+    rating = frame["rating"].to_numpy(np.float32) if "rating" in frame else None
+    time = frame["time"].to_numpy(np.int64) if "time" in frame else None
+
+    # Of a repeated pair the latest row stays, and among equally late ones the highest rating.
+    pair = user.astype(np.int64) * len(item_ids) + item
+    order = np.argsort(pair)
+    last = np.append(np.diff(pair[order]) != 0, True)
+    notes = list(tables.notes)
+    if not last.all():
+        order = np.lexsort([key for key in (rating, time, pair) if key is not None])
+        notes.append(f"{(~last).sum():,} repeated user-item pairs count once, as their latest row")
+    rows = Interactions(user, item, rating, time).take(order[last])
+
+    content: list[object] = [rows.user, rows.item, rows.rating, rows.time]
+    sides = []
+    for name, ids, attributes in (
+        ("users", user_ids, tables.users),
+        ("items", item_ids, tables.items),
+    ):
+        table = attributes.table.set_axis(attributes.table.index.astype(str))
+        if attributes.kinds and (absent := (~pd.Index(ids).isin(table.index)).sum()):
+            notes.append(f"{absent:,} {name} have no row of attributes, which count as unknown")
+        table = table.reindex(ids)
+        content.append(ids.tolist())
+        fields = []
+        for column, kind in attributes.kinds.items():
+            encoded, identity = _encode(column, kind, table[column], word_vectors)
+            fields.append(encoded)
+            content += [column, kind, identity]
+        sides.append(Side(ids, tuple(fields)))
+    return Dataset(Schema(*sides), rows, digest(*content), tuple(notes))
+
+
+def _number(ids: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's position among the distinct ids, and those ids, sorted as text."""
+    codes, distinct = pd.factorize(ids)
+    names, positions = np.unique(np.array(distinct.astype(str), dtype=object), return_inverse=True)
+    return positions.astype(np.int32)[codes], names
+
+
+def _encode(
+    name: str, kind: Kind, column: pd.Series, word_vectors: Path | None
+) -> tuple[Field, object]:
+    """The field, and what stands for it in the fingerprint."""
+    if kind == "text":
+        # The vectors' last digits depend on the machine, so their recipe stands in for them.
+        words = [text.tokenise(value) for value in column.fillna("")]
+        vectors = text.embed(words, word_vectors)
+        return Field(name, "text", vectors.shape[1], vectors), [words, text.recipe(word_vectors)]
+    if kind == "numeric":
+        edges = column.quantile(list(np.linspace(0, 1, NUMERIC_BANDS + 1)[1:-1]))
+        column = band(column, edges.dropna().unique().tolist())
+    members = column.reset_index(drop=True).explode().dropna()
+    codes, vocabulary = _number(members)
+    # Sorted and distinct within an entity, so that the order of a cell's members does not matter.
+    entity, codes = np.unique(np.stack([members.index.to_numpy(), codes + 1]), axis=1)
+    place = np.arange(len(entity)) - np.searchsorted(entity, entity)
+    values = np.full((len(column), place.max(initial=0) + 1), PADDING, np.int32)
+    values[:, 0] = UNKNOWN
+    values[entity, place] = codes
+    return Field(
+        name, "multi" if kind == "multi" else "categorical", len(vocabulary) + 1, values
+    ), values
+
+
+def band(numbers: pd.Series, starts: list[float]) -> pd.Series:
+    """The band of each number, where a new band begins at each of `starts`. Missing stays so."""
+    bands = pd.Series(np.searchsorted(starts, numbers, side="right"), numbers.index, "Int64")
+    return bands.where(numbers.notna())

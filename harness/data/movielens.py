@@ -1,0 +1,97 @@
+"""MovieLens 100K and 1M, as GroupLens publishes them."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
+
+from harness.data.dataset import Attributes, Tables, band
+from harness.data.sources import File, Source
+from harness.errors import InputError
+
+CREDIT = "MovieLens, by GroupLens (Harper and Konstan, 2015)"
+_HOST = "https://files.grouplens.org/datasets/movielens"
+ML_100K = Source(
+    "ml-100k",
+    ("u.data", "u.user", "u.item"),
+    f"{_HOST}/ml-100k.zip",
+    "0e33842e24a9c977be4e0107933c0723",
+)
+ML_1M = Source(
+    "ml-1m",
+    ("ratings.dat", "users.dat", "movies.dat"),
+    f"{_HOST}/ml-1m.zip",
+    "c4d9eecfca2ab87c1945afe126590906",
+)
+
+_AGE_BANDS: list[float] = [18, 25, 35, 45, 50, 56]  # ML-1M's own
+_RATINGS = {"user": int, "item": int, "rating": int, "time": int}
+
+
+def read_100k(files: dict[str, File]) -> Tables:
+    ratings = _read(files["u.data"], "\t", _RATINGS)
+    users = _read(
+        files["u.user"], "|", {"id": int, "age": int, "gender": str, "occupation": str, "zip": str}
+    )
+    flags = {f"genre {n}": int for n in range(19)}
+    about = {"id": int, "title": str, "release": str, "video": str, "url": str}
+    items = _read(files["u.item"], "|", about | flags)
+    # The first flag means "unknown".
+    items["genres"] = [np.flatnonzero(row[1:]).tolist() for row in items[list(flags)].to_numpy()]
+    return _tables(ratings, users, items, published=100_000)
+
+
+def read_1m(files: dict[str, File]) -> Tables:
+    ratings = _read(files["ratings.dat"], "::", _RATINGS)
+    users = _read(
+        files["users.dat"],
+        "::",
+        {"id": int, "gender": str, "age": int, "occupation": int, "zip": str},
+    )
+    items = _read(files["movies.dat"], "::", {"id": int, "title": str, "genres": str})
+    items["genres"] = items["genres"].str.strip().str.split("|")
+    return _tables(ratings, users, items, published=1_000_209)
+
+
+def _read(file: File, separator: str, columns: dict[str, type]) -> pd.DataFrame:
+    try:
+        table = csv.read_csv(
+            io.BytesIO(file.content.replace(separator.encode(), b"\x1f")),
+            csv.ReadOptions(column_names=list(columns), encoding="latin-1"),
+            csv.ParseOptions(delimiter="\x1f", quote_char=False),
+            csv.ConvertOptions(
+                column_types={
+                    k: pa.int64() if t is int else pa.string() for k, t in columns.items()
+                },
+                null_values=[],
+            ),
+        ).to_pandas()
+        if table.empty:
+            raise ValueError("it has no rows")
+        if "id" in table and (again := table["id"].duplicated()).any():
+            raise ValueError(f"id {table['id'][again].iloc[0]} has two rows")
+    except ValueError as error:
+        reason = str(error).replace("\x1f", separator)[:200]
+        raise InputError(
+            f"{file.origin} is not as GroupLens publishes it ({reason}). Use the original file."
+        ) from None
+    return table
+
+
+def _tables(
+    ratings: pd.DataFrame, users: pd.DataFrame, items: pd.DataFrame, published: int
+) -> Tables:
+    users["age"] = band(users["age"], _AGE_BANDS)
+    users["zip"] = users["zip"].str.strip().str.split("-").str[0]
+    notes = [f"this copy has {len(ratings):,} ratings, and the published set {published:,}"]
+    return Tables(
+        ratings,
+        Attributes(
+            users.set_index("id"),
+            dict.fromkeys(["gender", "age", "occupation", "zip"], "categorical"),
+        ),
+        Attributes(items.set_index("id"), {"title": "text", "genres": "multi"}),
+        tuple(notes if len(ratings) != published else []),
+    )

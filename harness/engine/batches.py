@@ -1,0 +1,83 @@
+"""One fit's training batches: shuffled, with fresh negatives, drawn on the device."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from harness.data.schema import Interactions
+from harness.engine.layout import ALIGNMENT, Layout
+from harness.protocol.untouched import Untouched
+
+_BLOCK_ROWS = 1 << 17
+
+
+class Block(NamedTuple):
+    """Consecutive batches, each tensor (steps, rows) for a fit or (steps, lanes, rows) for a stack.
+
+    `weight` is a row's share of its batch's mean loss. It is 0 on the rows that pad a batch.
+    """
+
+    user: Tensor
+    item: Tensor
+    target: Tensor
+    weight: Tensor
+
+
+class Batches:
+    def __init__(self, layout: Layout, train: Interactions, seed: int) -> None:
+        self.like, device = layout.like, layout.like.device
+        self.group = 1 + layout.params.negatives
+        self.rows = len(train) * self.group
+        self.size = min(layout.params.batch_size, self.rows)
+        self.generator = torch.Generator(device).manual_seed(seed)
+        self.user = torch.tensor(train.user, device=device)
+        self.item = torch.tensor(train.item, device=device)
+        self.untouched = Untouched(train, layout.schema)
+        self.free = torch.tensor(self.untouched.counts, device=device)
+        self.item_count = len(layout.schema.items)
+        if device.type != "cpu":
+            self.search = self.search_tables()
+
+    def epoch(self) -> Iterator[Block]:
+        """Every positive once, and `negatives` rows of the same user for each, in a random order."""
+        index = torch.int32 if self.rows < 2**31 else torch.int64
+        order = torch.randperm(
+            self.rows, generator=self.generator, dtype=index, device=self.like.device
+        )
+        return map(self._block, order.split(self.size * max(1, _BLOCK_ROWS // self.size)))
+
+    def _block(self, rows: Tensor) -> Block:
+        source = rows % len(self.user)
+        positive = rows == source
+        user = self.user.index_select(0, source)
+        free = self.free.index_select(0, user)
+        draws = torch.empty_like(user).random_(generator=self.generator)  # 31 bits
+        negative = self._nth_untouched(user, (draws * free >> 31).int())
+        # A user who has touched every item has no negatives: those rows carry no weight.
+        sampled = ~positive & (free > 0)
+        item = torch.where(sampled, negative, self.item.index_select(0, source))
+        used = self._cut((positive | sampled).to(self.like))
+        weight = used / used.sum(1, keepdim=True).clamp(min=1)
+        return Block(self._cut(user), self._cut(item), self._cut(positive.to(self.like)), weight)
+
+    def _cut(self, column: Tensor) -> Tensor:
+        batches = pad(column, (0, -len(column) % self.size)).view(-1, self.size)
+        return pad(batches, (0, -self.size % ALIGNMENT))
+
+    def _nth_untouched(self, user: Tensor, n: Tensor) -> Tensor:
+        if user.is_cpu:
+            return torch.from_numpy(self.untouched.nth(user.numpy(), n.numpy()))
+        return self.nth_by_search(user, n, *self.search)
+
+    def search_tables(self) -> tuple[Tensor, Tensor]:
+        below = torch.tensor(self.untouched.below, device=self.like.device)
+        starts = torch.tensor(self.untouched.starts, device=self.like.device)
+        return self.user.long() * self.item_count + below, starts
+
+    def nth_by_search(self, user: Tensor, n: Tensor, keys: Tensor, starts: Tensor) -> Tensor:
+        """`Untouched.nth` for any device, as one search over all users' rows."""
+        found = torch.searchsorted(keys, user.long() * self.item_count + n, right=True)
+        return (n + found - starts[user]).int()

@@ -1,0 +1,92 @@
+"""The step in torch operations alone, for any device. On a GPU it replays as a CUDA graph."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from harness.engine import adam
+from harness.engine.batches import Block
+from harness.engine.layout import Weights
+from harness.engine.stack import Stack
+
+STEPS_PER_GRAPH = 32
+
+
+class DeviceStack(Stack):
+    def start(self, weights: Sequence[Weights], lr: Sequence[float], l2: Sequence[float]) -> None:
+        super().start(weights, lr, l2)
+        self._bind()
+
+    def narrow(self, lanes: list[int]) -> None:
+        super().narrow(lanes)
+        self._bind()
+
+    def _bind(self) -> None:
+        """List the step's fixed inputs. A CUDA graph holds their addresses, so it goes too."""
+        self._loss = self.lr.new_zeros(len(self.lr), dtype=torch.float64)
+        self._fixed = [self._loss, self.now, self.lr, self.l2, self.schedule, self.dense]
+        self._fixed += [vectors for _, _, vectors in self.layout.texts]
+        for bank, state, last in zip(self.layout.banks, self.banks, self.last, strict=True):
+            totals = state.new_zeros(last.numel(), state.shape[-1])
+            self._fixed += [state.flatten(0, 1), last.flatten(), totals]
+            self._fixed += [bank.slots, bank.shares, bank.table_of]
+        self._graph: tuple[torch.cuda.CUDAGraph, list[Tensor]] | None = None
+
+    def _step(self, *inputs: Tensor) -> tuple[()]:
+        user, item, target, weight, loss, now, lr, l2, schedule, dense, *rest = inputs
+        ids, count = (user, item), len(self.layout.texts)
+        texts = [rest[n][ids[side]] for n, (side, _, _) in enumerate(self.layout.texts)]
+        banks = [rest[n : n + 6] for n in range(count, len(rest), 6)]
+        lanes = torch.arange(len(lr), device=lr.device).view(-1, 1, 1)
+        row_lr = lr.view(-1, 1, 1, 1)
+
+        pooled, reads = [], []
+        for bank, (state, last, _, slots, shares, _) in zip(self.layout.banks, banks, strict=True):
+            index = slots[ids[bank.side]] + lanes * (len(last) // len(lr))  # (lanes, batch, slots)
+            rows = adam.catch_up(state[index], last[index], now, row_lr, schedule)
+            share = shares[ids[bank.side]]
+            pooled.append(bank.pool(rows[..., 0, :], share))
+            reads.append((index, rows, share))
+
+        value, d_dense, *d_rows = self.gradient(dense[:, 0], l2, target, weight, *pooled, *texts)
+
+        for (state, last, totals, _, _, table_of), (index, rows, share), grads in zip(
+            banks, reads, d_rows, strict=True
+        ):
+            # A row may occur many times. Each occurrence reads the total and writes the same result.
+            by_slot = grads.transpose(1, 2)[:, :, table_of] * share.unsqueeze(-1)
+            totals.index_put_((index,), by_slot, accumulate=True)
+            state.index_put_((index,), adam.advance(rows, totals[index], now, row_lr, schedule))
+            totals.index_put_((index,), totals.new_zeros(()))
+            last.index_put_((index,), now + 1)
+        dense.copy_(adam.advance(dense, d_dense, now, lr.view(-1, 1), schedule))
+        loss.add_(value)
+        now.add_(1)
+        return ()
+
+    def _take_steps(self, columns: Sequence[Tensor]) -> None:
+        step = self._traced(self._step, [*(column[0] for column in columns), *self._fixed])
+        with torch.no_grad():
+            for batch in zip(*columns, strict=True):
+                step(*batch, *self._fixed)
+
+    def run(self, block: Block) -> Tensor:
+        self._loss.zero_()
+        for columns in zip(*(column.split(STEPS_PER_GRAPH) for column in block), strict=True):
+            whole = len(columns[0]) == STEPS_PER_GRAPH
+            if whole and self._graph:
+                graph, buffers = self._graph
+                for buffer, column in zip(buffers, columns, strict=True):
+                    buffer.copy_(column)
+                graph.replay()
+                continue
+            self._take_steps(columns)
+            if whole and self.dense.is_cuda:  # those steps were the warm-up that a capture needs
+                self._graph = graph, buffers = torch.cuda.CUDAGraph(), [c.clone() for c in columns]
+                # Each cohort captures on its own stream, so that none shares a cuBLAS workspace.
+                stream = torch.cuda.current_stream()
+                own = stream if stream != torch.cuda.default_stream() else None
+                with torch.cuda.graph(graph, stream=own):
+                    self._take_steps(buffers)
+        return self._loss.clone()

@@ -1,0 +1,85 @@
+"""The loss and its gradients for a whole stack, traced into one flat graph."""
+
+import os
+import shutil
+import sys
+import sysconfig
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from harness.engine.layout import Layout
+from harness.errors import FitError
+
+
+def make_gradient(layout: Layout, penalised: bool) -> Callable[..., tuple[Tensor, ...]]:
+    """(dense, l2, target, weight, *pooled rows, *texts) → (loss, ∂dense, *∂rows), lanes first."""
+    banks = len(layout.banks)
+
+    def loss(
+        dense: Tensor,
+        pooled: Sequence[Tensor],
+        texts: Sequence[Tensor],
+        l2: Tensor,
+        target: Tensor,
+        weight: Tensor,
+    ) -> Tensor:
+        rows = layout.name_rows(pooled, texts)
+        logits = layout.call(dense, lambda model: model(*rows), training=True)
+        if logits.shape != target.shape:
+            raise ValueError(f"score must give one logit a row, not the shape {logits.shape}")
+        losses = softplus(logits) - target * logits  # binary cross-entropy
+        if penalised:
+            losses = losses + l2 * sum(part.square().sum((0, 2)) for part in pooled)
+        return (losses * weight).sum()
+
+    stacked = torch.vmap(torch.func.grad_and_value(loss, argnums=(0, 1)))
+
+    def gradient(
+        dense: Tensor, l2: Tensor, target: Tensor, weight: Tensor, *inputs: Tensor
+    ) -> tuple[Tensor, ...]:
+        (d_dense, d_rows), value = stacked(
+            dense, inputs[:banks], inputs[banks:], l2, target, weight
+        )
+        return value, d_dense.contiguous(), *(part.contiguous() for part in d_rows)
+
+    return gradient
+
+
+def can_compile(device: torch.device) -> bool:
+    """Whether this machine has what Inductor needs: a C++ compiler, Python's headers and Triton."""
+    compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+    if not shutil.which(compiler) or not Path(sysconfig.get_path("include"), "Python.h").exists():
+        return False
+    if device.type == "cuda":
+        return bool(find_spec("triton")) and torch.cuda.get_device_capability() >= (7, 0)
+    return True
+
+
+def trace(function: Callable[..., Any], inputs: Sequence[Tensor], compiled: bool) -> Any:
+    """`function` for inputs of exactly these shapes, without vmap's and autograd's overhead."""
+    from torch import _inductor
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    # Tracing runs the function, and it may write to its inputs.
+    copies = [x.new_empty_strided(x.shape, x.stride()).copy_(x) for x in inputs]
+    try:
+        graph = make_fx(function)(*copies)
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError):
+            raise
+        raise FitError(
+            f"the model cannot be stacked ({str(error).splitlines()[0]}). A StackedModel must not "
+            "draw random numbers or branch on values; one that does should be a PlainModel"
+        ) from error
+    graph.graph.eliminate_dead_code()
+    graph.recompile()
+    if not compiled:
+        return graph.forward
+    # Inductor is called directly: the shapes are fixed, so Dynamo's guards would only cost time.
+    return _inductor.compile(graph, copies, {"size_asserts": False, "compile_threads": 1})

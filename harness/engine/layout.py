@@ -1,0 +1,136 @@
+"""How one fit's weights lie in memory, and how a model is called with them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from harness.contract import MiniBatchParams, Rows, StackedModel, Table, draw_weights
+from harness.data.schema import PADDING, Schema
+
+T = TypeVar("T")
+USER, ITEM = 0, 1
+
+ALIGNMENT = 32
+"""Batches and dense weights are padded to a multiple of this. Every lane then starts on a vector
+boundary and has no scalar tail, so its rounding does not depend on its place in the stack."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One fit's: a (rows, width) matrix per bank, and the model's own parameters, flattened."""
+
+    banks: list[Tensor]
+    dense: Tensor
+
+
+class Bank:
+    """The tables of one side that have one width, as a single matrix.
+
+    An entity reads the rows `slots[entity]`, times `shares[entity]`, and slot n adds to the table
+    `table_of[n]`. A categorical field has one slot, and a multi-valued field several.
+    """
+
+    def __init__(self, side: int, tables: dict[str, Table], like: Tensor) -> None:
+        self.side, self.tables = side, tables
+        slots, shares, first_row = [], [], 0
+        for table in tables.values():
+            codes = table.field.values
+            used = codes != PADDING
+            slots.append(first_row + np.where(used, codes, codes[:, :1]))
+            shares.append(used / used.sum(axis=1, keepdims=True))
+            first_row += table.field.size
+        self.slot_counts = [part.shape[1] for part in slots]
+        self.slots = torch.tensor(np.hstack(slots), dtype=torch.int32, device=like.device)
+        self.shares = torch.tensor(np.hstack(shares)).to(like)
+        table_of = np.repeat(np.arange(len(tables)), self.slot_counts)
+        self.table_of = torch.tensor(table_of, device=like.device)
+
+    def pool(self, rows: Tensor, shares: Tensor) -> Tensor:
+        """Rows (..., batch, slots, width) → (..., tables, batch, width)."""
+        parts = (rows * shares.unsqueeze(-1)).split(self.slot_counts, dim=-2)
+        return torch.stack([part.sum(-2) for part in parts], dim=-3)
+
+
+class _Holder(nn.Module):
+    """Lets `functional_call`, which only calls `forward`, run any function of the model."""
+
+    def __init__(self, model: StackedModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, work: Callable[[StackedModel], Any]) -> Any:
+        return work(self.model)
+
+
+class Layout:
+    """What the fits of a cohort share: one model at one shape, on one device."""
+
+    def __init__(
+        self,
+        model: type[StackedModel],
+        params: MiniBatchParams,
+        schema: Schema,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        self.model, self.params, self.schema = model, params, schema
+        self.like = torch.empty(0, device=device, dtype=dtype)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            template = model(params, schema).to(self.like)
+        self._holder = _Holder(template)
+        self._shapes = {name: weights.shape for name, weights in self._holder.named_parameters()}
+        self._sizes = [shape.numel() for shape in self._shapes.values()]
+        self._padding = ALIGNMENT - sum(self._sizes) % ALIGNMENT
+
+        self.banks: list[Bank] = []
+        self.texts: list[tuple[int, str, Tensor]] = []
+        self.parameter_count = sum(self._sizes)
+        for side, tables in (USER, template.user_tables), (ITEM, template.item_tables):
+            by_width: dict[int, dict[str, Table]] = {}
+            for name, table in tables.items():
+                if table.field.kind == "text":
+                    self.texts.append((side, name, torch.tensor(table.field.values).to(self.like)))
+                else:
+                    by_width.setdefault(table.width, {})[name] = table
+                    self.parameter_count += table.field.size * table.width
+            self.banks += [Bank(side, group, self.like) for group in by_width.values()]
+
+    def initial_weights(self, seed: int) -> Weights:
+        """Drawn on the CPU, so that they are the same on every device."""
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            torch.default_generator.manual_seed(seed)
+            # Tables first, so that a repeat starts from the same embeddings at every depth.
+            banks = [
+                torch.cat(
+                    [
+                        draw_weights(torch.empty(table.field.size, table.width), table.std)
+                        for table in bank.tables.values()
+                    ]
+                )
+                for bank in self.banks
+            ]
+            dense = [part.flatten() for part in self.model(self.params, self.schema).parameters()]
+            flat = torch.cat([*dense, torch.zeros(self._padding)])
+        return Weights([bank.to(self.like) for bank in banks], flat.to(self.like))
+
+    def name_rows(self, pooled: Sequence[Tensor], texts: Sequence[Tensor]) -> tuple[Rows, Rows]:
+        """The user's and the item's rows by table name, from each bank's and each text's."""
+        sides: tuple[dict[str, Tensor], dict[str, Tensor]] = ({}, {})
+        for bank, rows in zip(self.banks, pooled, strict=True):
+            sides[bank.side].update(zip(bank.tables, rows.unbind(), strict=True))
+        for (side, name, _), vectors in zip(self.texts, texts, strict=True):
+            sides[side][name] = vectors
+        return sides
+
+    def call(self, dense: Tensor, work: Callable[[StackedModel], T], training: bool = False) -> T:
+        """`work(model)`, where the model's parameters are `dense`."""
+        parts = dense.split([*self._sizes, self._padding])[:-1]
+        named = {
+            n: p.view(shape) for (n, shape), p in zip(self._shapes.items(), parts, strict=True)
+        }
+        return torch.func.functional_call(self._holder.train(training), named, (work,))

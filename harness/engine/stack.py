@@ -1,0 +1,69 @@
+"""The state of a cohort in training. Each fit has a lane: its index on the leading axis."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from harness.engine import adam
+from harness.engine.batches import Block
+from harness.engine.gradient import make_gradient, trace
+from harness.engine.layout import Layout, Weights
+
+
+def _with_moments(weights: Sequence[Tensor]) -> Tensor:
+    """Each lane's (..., width) → (lanes, ..., 3, width), with Adam's moments at zero."""
+    stacked = torch.stack(list(weights))
+    zeros = torch.zeros_like(stacked)
+    return torch.stack([stacked, zeros, zeros], dim=-2)
+
+
+class Stack(ABC):
+    """Lanes advance in step, and nothing passes between them."""
+
+    def __init__(self, layout: Layout, compiled: bool, epsilon: float = adam.EPSILON) -> None:
+        self.layout, self.compiled = layout, compiled
+        self.schedule = torch.tensor(adam.make_schedule(epsilon)).to(layout.like)
+        self.compile_seconds = 0.0
+        self._traces: dict[Any, Any] = {}
+
+    def start(self, weights: Sequence[Weights], lr: Sequence[float], l2: Sequence[float]) -> None:
+        """Begin training afresh, with a lane for each of `weights`."""
+        like = self.layout.like
+        self.banks = [_with_moments(bank) for bank in zip(*(w.banks for w in weights), strict=True)]
+        self.last = [like.new_zeros(bank.shape[:2], dtype=torch.int32) for bank in self.banks]
+        self.dense = _with_moments([w.dense for w in weights])
+        self.lr, self.l2 = like.new_tensor(lr), like.new_tensor(l2)
+        self.now = like.new_zeros(1, dtype=torch.int32)
+        self.penalised = any(l2)
+        self.gradient = make_gradient(self.layout, self.penalised)
+
+    def narrow(self, lanes: list[int]) -> None:
+        """Keep only these lanes."""
+        self.banks = [bank[lanes] for bank in self.banks]
+        self.last = [last[lanes] for last in self.last]
+        self.dense, self.lr, self.l2 = self.dense[lanes], self.lr[lanes], self.l2[lanes]
+
+    def weights(self, lane: int) -> Weights:
+        """A copy of a lane's weights as dense Adam would have them now."""
+        banks = [
+            adam.catch_up(bank[lane], last[lane], self.now, self.lr[lane], self.schedule)[:, 0]
+            for bank, last in zip(self.banks, self.last, strict=True)
+        ]
+        return Weights([bank.contiguous() for bank in banks], self.dense[lane, 0].clone())
+
+    @abstractmethod
+    def run(self, block: Block) -> Tensor:
+        """Take a step on each batch of a stacked block. Returns each lane's summed loss."""
+
+    def _traced(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Any:
+        """`function`, traced once for each width of the stack."""
+        key = (self.penalised, *(x.shape for x in inputs))
+        if key not in self._traces:
+            began = perf_counter()
+            self._traces[key] = trace(function, inputs, self.compiled)
+            self.compile_seconds += perf_counter() - began
+        return self._traces[key]

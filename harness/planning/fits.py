@@ -1,0 +1,80 @@
+"""A fit is one model, setting, data set and repeat. Its id is a hash of what decides its result."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.metadata import version
+
+from harness.config.sweep import Protocol
+from harness.contract import MiniBatchParams, Model, Params, StackedModel
+from harness.digests import code_digest, digest
+
+RESULTS_VERSION = 1
+"""Raise it whenever a change to the protocol or the engine changes results beyond rounding."""
+
+PER_FIT = frozenset({"lr", "l2", "epochs", "patience"})
+"""The parameters in which the fits of a cohort may differ."""
+
+_version = cache(version)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """What the repeats of one model, setting and data set share."""
+
+    dataset: str
+    label: str
+    model: type[Model]
+    params: Params
+    protocol: Protocol
+    seed: int
+    fingerprint: str
+    interactions: int
+
+    @cached_property
+    def identity(self) -> str:
+        """Labels, order, hardware and packing play no part in it."""
+        return digest(
+            RESULTS_VERSION,
+            self.fingerprint,
+            self.protocol.model_dump(mode="json"),
+            self.model.__qualname__,
+            code_digest(self.model.__module__),
+            {name: _version(name) for name in self.model.libraries},
+            self.params.model_dump(mode="json"),
+            self.seed,
+        )
+
+    @cached_property
+    def stacks(self) -> bool:
+        return issubclass(self.model, StackedModel)
+
+    @cached_property
+    def shape(self) -> str:
+        """Fits of one shape can share a cohort."""
+        params = self.params.model_dump(mode="json", exclude=set(PER_FIT) if self.stacks else None)
+        return digest(self.dataset, self.model.__module__, self.model.__qualname__, params)
+
+    @cached_property
+    def expected_rows(self) -> int:
+        """A first guess at a fit's training rows: the best epoch comes halfway to the limit."""
+        params = self.params
+        if not isinstance(params, MiniBatchParams):
+            return self.interactions
+        best = (params.epochs + 1) // 2
+        epochs = min(best + params.patience, params.epochs) + best * self.protocol.refit
+        return epochs * self.interactions * (1 + params.negatives)
+
+    @cached_property
+    def expected_seconds(self) -> float:
+        """On one core."""
+        return self.expected_rows * self.model.cost * 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    recipe: Recipe
+    repeat: int
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.recipe.identity.encode(), b"%d" % self.repeat)

@@ -1,0 +1,103 @@
+"""Loads a sweep's data sets and lists its fits. Bad input ends here, before Ray starts."""
+
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.config.loading import Study
+from harness.config.sweep import Sweep
+from harness.data.dataset import Dataset
+from harness.data.loading import DATASETS, load_dataset
+from harness.errors import InputError, MissingDataError
+from harness.planning.fits import Fit, Recipe
+from harness.protocol.splits import settle_protocol
+from harness.store.manifest import DatasetRecord, Manifest, SettingRecord, describe_machine
+
+
+@dataclass
+class Plan:
+    sweep: Sweep
+    datasets: dict[str, Dataset] = field(default_factory=dict)
+    fits: list[Fit] = field(default_factory=list)  # distinct: two labels may share a fit
+    dataset_records: list[DatasetRecord] = field(default_factory=list)
+    setting_records: list[SettingRecord] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def manifest(self, invocation: dict[str, Any]) -> Manifest:
+        return Manifest(
+            sweep=self.sweep,
+            datasets=self.dataset_records,
+            skipped_datasets=self.skipped,
+            settings=self.setting_records,
+            provenance=describe_machine() | {"invocation": invocation},
+        )
+
+
+def make_plan(sweep: Sweep, studies: list[Study], data_dir: Path | None) -> Plan:
+    if data_dir and not data_dir.is_dir():
+        raise InputError(
+            f"The data folder {data_dir} is not a folder that exists. Point --data-dir (or "
+            "HARNESS_DATA_DIR) at the folder that holds the archives, or leave it out to download."
+        )
+    plan = Plan(sweep)
+    for study in studies:
+        try:
+            dataset = load_dataset(study.entry, data_dir)
+        except MissingDataError as error:
+            if not study.entry.optional:
+                raise
+            plan.skipped[study.entry.name] = str(error)
+            logging.getLogger("harness").warning("Skipping an optional data set. %s", error)
+        else:
+            _add_study(plan, study, dataset)
+    if not plan.datasets:
+        raise MissingDataError(
+            "None of the sweep's data sets is there, so there is nothing to run."
+        )
+    plan.fits = list({fit.id: fit for fit in plan.fits}.values())
+    return plan
+
+
+def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
+    name, size = study.entry.name, len(dataset.interactions)
+    protocol, notes = settle_protocol(study.protocol, dataset, name)
+    notes = [*dataset.notes, *notes]
+    for setting in study.settings:
+        label = setting.entry.shown
+        recipe = Recipe(
+            dataset=name,
+            label=label,
+            model=setting.model,
+            params=setting.params,
+            protocol=protocol,
+            seed=plan.sweep.seed,
+            fingerprint=dataset.fingerprint,
+            interactions=size,
+        )
+        fits = [Fit(recipe, repeat) for repeat in range(plan.sweep.repeats)]
+        plan.fits += fits
+        plan.setting_records.append(
+            SettingRecord(
+                dataset=name,
+                model=label,
+                model_name=setting.entry.name,
+                params=setting.params.model_dump(mode="json"),
+                fit_ids=[fit.id for fit in fits],
+            )
+        )
+        notes += [f"{label}: {note}" for note in setting.model.notes(dataset.schema)]
+    plan.datasets[name] = dataset
+    plan.dataset_records.append(
+        DatasetRecord(
+            name=name,
+            fingerprint=dataset.fingerprint,
+            users=len(dataset.schema.users),
+            items=len(dataset.schema.items),
+            interactions=size,
+            protocol=protocol,
+            credit=DATASETS[name],
+            synthetic=name == "synthetic",
+            notes=list(dict.fromkeys(notes)),
+        )
+    )

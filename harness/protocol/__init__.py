@@ -1,0 +1,1 @@
+"""The evaluation protocol: random streams, splits, candidates and metrics."""

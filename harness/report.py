@@ -1,0 +1,29 @@
+"""python -m harness.report RUN_DIR"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from harness.command import OK, run_command
+
+
+def _report(run_dir: str) -> int:
+    from harness.reports.build import build_report
+    from harness.store.folder import RunFolder
+
+    print(f"Report: {build_report(RunFolder(run_dir))}")
+    return OK
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m harness.report",
+        description="Build a run folder's report again, also while the run goes on.",
+    )
+    parser.add_argument("run_dir", metavar="RUN_DIR", help="a folder written by harness.run")
+    options = parser.parse_args(arguments)
+    return run_command(lambda: _report(options.run_dir))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

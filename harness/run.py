@@ -1,0 +1,58 @@
+"""python -m harness.run SWEEP"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from harness.command import FAILED, OK, run_command
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m harness.run",
+        description="Run a sweep and write its results and report. Finished fits are not redone.",
+        epilog="Exit status: 0 if no fit failed, 1 if some did, 2 for bad input, 130 if interrupted.",
+    )
+    add = parser.add_argument
+    add("sweep", metavar="SWEEP", help="a sweep file, or the name of a shipped one, such as depth")
+    add("--out", metavar="DIR", help="the run folder (default: runs/<sweep name>)")
+    add("--data-dir", metavar="DIR", help="a folder of data sets (default: $HARNESS_DATA_DIR)")
+    add(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="change a key of the sweep, such as params.dim=20; may be repeated",
+    )
+    add("--demo", action="store_true", help="run the sweep small, on synthetic data, offline")
+    add("--dry-run", action="store_true", help="check and show the plan, and train nothing")
+    add("--no-report", action="store_true", help="skip the PDF and the figures")
+    return parser
+
+
+def _run(options: argparse.Namespace) -> int:
+    from harness import summary
+    from harness.api import Run
+    from harness.config.reading import parse_override
+
+    overrides = dict(map(parse_override, options.set))
+    run = Run.prepare(options.sweep, options.out, options.data_dir, overrides, options.demo)
+    summary.print_datasets(run.manifest)
+    if options.dry_run:
+        summary.print_plan(run.manifest, run.preview(), run.folder.path)
+        return OK
+    results = run.execute(report=not options.no_report)
+    summary.print_results(run.manifest, results)
+    print(f"Results: {run.folder.path / 'results.parquet'}")
+    if not options.no_report:
+        print(f"Report:  {run.folder.path / 'report' / 'report.pdf'}")
+    return FAILED if (results["status"] == "failed").any() else OK
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    return run_command(lambda: _run(options))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

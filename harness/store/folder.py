@@ -1,0 +1,157 @@
+"""Reads and writes a run folder. The fits' own files are the source of truth."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from filelock import FileLock, Timeout
+
+from harness.atomic import write_atomically
+from harness.data.schema import Schema
+from harness.errors import InputError
+from harness.store.manifest import FORMAT_VERSION, Manifest
+from harness.store.result import FitResult
+
+_LOCK = ".lock"
+_COUNTS = ("best_epoch", "parameter_count", "train_rows")
+_MEASURES = (*_COUNTS, "hit_epoch_cap", "device", "train_seconds")
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.manifest_path = self.path / "manifest.json"
+
+    def check(self) -> None:
+        """Refuse a path that holds something other than a run that this version can write."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Give --out a folder.")
+        if not (self.path / _LOCK).exists() and any(self.path.glob("[!.]*")):
+            try:
+                self.read_manifest()
+            except InputError as error:
+                raise InputError(f"{error} It holds other files: choose another --out.") from None
+        elif self.manifest_path.exists():
+            self._manifest_data()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the folder, so that no other run writes to it."""
+        self.check()
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another run is writing to {self.path}. Wait for it, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            for leftover in self.path.glob("**/.*.partial"):
+                leftover.unlink(missing_ok=True)
+            yield
+        finally:
+            lock.release()
+
+    def _manifest_data(self) -> Any:
+        """None if it cannot be read: a run rewrites the manifest, and so mends it."""
+        try:
+            data = json.loads(self.manifest_path.read_bytes())
+            newer = data["format_version"] > FORMAT_VERSION
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+        if newer:
+            raise InputError(f"{self.path} was written by a newer recharness. Upgrade to open it.")
+        return data
+
+    def read_manifest(self) -> Manifest:
+        try:
+            return Manifest.model_validate(self._manifest_data())
+        except ValueError:
+            raise InputError(f"{self.path} is not a run folder: no valid manifest.json.") from None
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_atomically(self.manifest_path, manifest.model_dump_json(indent=1).encode())
+
+    def write_ids(self, fingerprint: str, schema: Schema) -> None:
+        """The original ids, by the numbers that the evidence uses."""
+        path = self.path / "ids" / f"{fingerprint}.parquet"
+        if not path.exists():
+            sides = {"user": schema.users.ids, "item": schema.items.ids}
+            table = pd.concat(
+                pd.DataFrame({"side": side, "number": range(len(ids)), "id": ids})
+                for side, ids in sides.items()
+            )
+            write_atomically(path, table.to_parquet(index=False))
+
+    def _fit_path(self, fit_id: str, ok: bool) -> Path:
+        return self.path / ("fits" if ok else "failures") / f"{fit_id}.parquet"
+
+    def write_fit(self, result: FitResult) -> None:
+        ok = result.status == "ok"
+        write_atomically(self._fit_path(result.fit_id, ok), result.to_parquet())
+        if ok:
+            self._fit_path(result.fit_id, ok=False).unlink(missing_ok=True)
+
+    def read_fit(self, fit_id: str) -> FitResult | None:
+        """The fit's result or else its last failure. A damaged file counts as missing."""
+        for ok in (True, False):
+            try:
+                result = FitResult.read(self._fit_path(fit_id, ok))
+            except (OSError, pa.ArrowException, KeyError, IndexError, UnicodeError):
+                continue
+            if result.fit_id == fit_id:
+                return result
+        return None
+
+    def read_rows(self, manifest: Manifest) -> dict[str, dict[str, Any]]:
+        """The scalar columns of each current fit that has a file, by its id."""
+        ids = {fit_id for setting in manifest.settings for fit_id in setting.fit_ids}
+        ids &= {path.stem for path in self.path.glob("f*s/*.parquet")}
+        return {fit_id: as_row(result) for fit_id in ids if (result := self.read_fit(fit_id))}
+
+    def write_results(self, results: pd.DataFrame) -> None:
+        write_atomically(self.path / "results.parquet", results.to_parquet(index=False))
+
+
+def as_row(result: FitResult) -> dict[str, Any]:
+    """Its columns of `results.parquet`. The long texts stay in the fit's own file."""
+    values = {k: v for k, v in result.values.items() if k not in ("recipe", "traceback")}
+    return {"status": result.status, "error": result.error, **values}
+
+
+def tabulate(manifest: Manifest, rows: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
+    """A row for each of the manifest's fits that is in `rows`, with its present label."""
+    records = [
+        {
+            **rows[fit_id],
+            **setting.params,
+            "fit_id": fit_id,
+            "dataset": setting.dataset,
+            "model": setting.model,
+            "model_name": setting.model_name,
+            "repeat": repeat,
+        }
+        for setting in manifest.settings
+        for repeat, fit_id in enumerate(setting.fit_ids)
+        if fit_id in rows
+    ]
+    kinds: dict[str, set[type]] = {}
+    for setting in manifest.settings:
+        for name, value in setting.params.items():
+            kinds.setdefault(name, set()).update([] if value is None else [type(value)])
+    protocols = [dataset.protocol for dataset in manifest.datasets]
+    metrics = [name for p in protocols for name in (*p.metrics, f"val_{p.select}")]
+    first = ["fit_id", "dataset", "model", "model_name", "repeat", *kinds, "status", "error"]
+    table = pd.DataFrame(records)
+    table = table.reindex(columns=list(dict.fromkeys([*first, *metrics, *_MEASURES, *table])))
+    # Whole numbers stay whole beside the gaps of models that lack them.
+    whole = [*_COUNTS, *(name for name, found in kinds.items() if found == {int})]
+    types = dict.fromkeys(whole, "Int64") | dict.fromkeys(metrics, "float64")
+    return table.astype(types | {"hit_epoch_cap": "boolean", "repeat": "int64"})

@@ -1,0 +1,1 @@
+"""IFDNAMF, its variants and their shared layers."""

@@ -1,0 +1,1 @@
+"""Statistics, figures and the PDF, built from a run folder alone."""
