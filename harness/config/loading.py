@@ -14,7 +14,8 @@ from harness.errors import InputError, suggest
 from harness.registry import find_model
 
 DEMO_REPEATS = 3
-DEMO_PARAMS = {"dim": 16, "epochs": 12, "patience": 2, "lr": 0.01}
+# Larger steps and starting weights than the papers', so that a few short epochs are enough.
+DEMO_PARAMS = {"dim": 24, "epochs": 14, "patience": 4, "lr": 0.003, "init_std": 0.17}
 
 
 @dataclass(frozen=True)

@@ -70,10 +70,10 @@ class Protocol(Section):
 class Generator(Section):
     """The size and shape of the `synthetic` data set."""
 
-    users: PositiveInt = 1000
-    items: PositiveInt = 600
-    interactions: PositiveInt = 8000
-    signal: Annotated[float, Field(ge=0, le=1)] = 0.9
+    users: PositiveInt = 850
+    items: PositiveInt = 550
+    interactions: PositiveInt = 7500
+    signal: Annotated[float, Field(ge=0, le=1)] = 0.95
     skew: NonNegativeFloat = 0.5
     seed: NonNegativeInt = 0
 
