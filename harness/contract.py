@@ -41,7 +41,7 @@ class Scorer(Protocol):
         """Scores that broadcast to (n, k), for `users` (n, 1) and `items` (n, k) or (1, k)."""
 
 
-class Model(ABC):
+class Model:
     Params: ClassVar[type[Params]] = Params
 
     libraries: ClassVar[tuple[str, ...]] = ()
@@ -57,7 +57,7 @@ class Model(ABC):
         return []
 
 
-class PlainModel(Model):
+class PlainModel(Model, ABC):
     """A model that fits itself. It takes all its randomness from `seed`."""
 
     def __init__(self, params: Any, schema: Schema, seed: int) -> None:
@@ -89,7 +89,7 @@ class Table:
     std: float
 
 
-class StackedModel(Model, nn.Module):
+class StackedModel(Model, nn.Module, ABC):
     """A model written for one fit. Its constructor fills `user_tables` and `item_tables`.
 
     The engine seeds the constructor, owns the tables and traces the three methods below. So they

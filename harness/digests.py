@@ -28,7 +28,7 @@ def digest(*parts: Any) -> str:
 
 @cache
 def code_digest(module: str, root: Path = _ROOT) -> str:
-    """Of a module and all that it imports from `root`'s `harness`, comments and docstrings apart."""
+    """Of a module and all that it imports from `harness`, comments and docstrings apart."""
     sources: dict[str, str] = {}
     waiting = [module]
     while waiting:

@@ -146,6 +146,7 @@ def _run_plain(cohort: Cohort, dataset: Dataset, device: torch.device) -> Iterat
                 "train_rows": len(judge.split.known),
                 "parameter_count": model.parameter_count(),
                 "hit_epoch_cap": False,
+                "compiled": False,
             }
             yield _score(fit, judge, model, device, values, {})
         except Exception as error:

@@ -11,7 +11,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m harness.run",
         description="Run a sweep and write its results and report. Finished fits are not redone.",
-        epilog="Exit status: 0 if no fit failed, 1 if some did, 2 for bad input, 130 if interrupted.",
+        epilog="Exit status: 0 no fit failed, 1 some did, 2 bad input, 130 interrupted.",
     )
     add = parser.add_argument
     add("sweep", metavar="SWEEP", help="a sweep file, or the name of a shipped one, such as depth")

@@ -1,4 +1,4 @@
-"""The frame of IFDNAMF (Fig. 1). Its variants differ only in how a side's fields become a vector."""
+"""The frame of IFDNAMF (Fig. 1). Its variants differ only in how they fuse a side's fields."""
 
 from abc import abstractmethod
 from typing import Any, ClassVar

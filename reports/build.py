@@ -49,7 +49,9 @@ def build_report(folder: RunFolder) -> Path:
             )
         data = {"title": f"Sweep: {manifest.sweep.name}", "notices": notices, "sections": sections}
         template = Path(shutil.copy(Path(__file__).with_name("report.typ"), scratch))
-        typst.compile(str(template), str(scratch / "report.pdf"), sys_inputs={"data": json.dumps(data)})
+        typst.compile(
+            str(template), str(scratch / "report.pdf"), sys_inputs={"data": json.dumps(data)}
+        )
         template.unlink()
         _publish(scratch, folder.path / "report")
     return folder.path / "report" / "report.pdf"

@@ -30,7 +30,8 @@ class Comparison:
 def compare(folder: RunFolder, manifest: Manifest, dataset: DatasetRecord) -> Comparison:
     metrics = dataset.protocol.metrics
     counts = dict.fromkeys(["ok", "failed", "skipped", "missing"], 0)
-    errors, capped, finished = {}, 0, []
+    errors: dict[str, None] = {}
+    capped, finished = 0, []
     for setting in (s for s in manifest.settings if s.dataset == dataset.name):
         evidence = {}
         for repeat, fit_id in enumerate(setting.fit_ids):
@@ -38,7 +39,9 @@ def compare(folder: RunFolder, manifest: Manifest, dataset: DatasetRecord) -> Co
             counts[result.status if result else "missing"] += 1
             if result and result.status == "ok":
                 capped += result.values["hit_epoch_cap"]
-                evidence[repeat] = {m: result.arrays[f"evidence.{evidence_for(m)}"] for m in metrics}
+                evidence[repeat] = {
+                    m: result.arrays[f"evidence.{evidence_for(m)}"] for m in metrics
+                }
             elif result:
                 errors[f"{setting.model}: {result.error}"] = None
         if evidence:

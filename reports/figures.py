@@ -34,7 +34,9 @@ def _panels(figure: Figure, comparison: Comparison, metrics: Sequence[str], **ho
 
 def _place(axes: Axes, values: Sequence[Any]) -> dict[str, float]:
     """Set the x axis for a parameter's values, and give each one's position, by its text."""
-    numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
+    numeric = all(
+        isinstance(value, int | float) and not isinstance(value, bool) for value in values
+    )
     positions = list(values) if numeric else list(range(len(values)))
     if numeric and min(values) > 0 and max(values) >= 8 * min(values):
         axes.set_xscale("log")
@@ -53,7 +55,9 @@ def sweep_figure(
     """Metrics against `parameter`, where the other swept parameters have the values `others`."""
     table = comparison.table
     table = table[[all(p.get(k, v) == v for k, v in others.items()) for p in table["point"]]]
-    values = list({str(p[parameter]): p[parameter] for p in table["point"] if parameter in p}.values())
+    values = list(
+        {str(p[parameter]): p[parameter] for p in table["point"] if parameter in p}.values()
+    )
     labels = [textwrap.fill(model, 30) for model in table["model"].unique()]
     legend_height = 0.15 * np.ceil(len(labels) / 3) * max(1 + label.count("\n") for label in labels)
     figure = Figure(figsize=(_WIDTH, 3.1 + legend_height), layout="constrained")

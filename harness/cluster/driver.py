@@ -73,7 +73,7 @@ def _skip_dashboard(self: node.Node, **_: Any) -> None:
 def _start_local(settings: dict[str, Any]) -> None:
     if not hasattr(node.Node, "start_api_server"):
         raise RuntimeError(f"Ray {ray.__version__} cannot be kept from contacting other hosts")
-    node.Node.start_api_server = _skip_dashboard  # type: ignore[method-assign,assignment]
+    node.Node.start_api_server = _skip_dashboard  # type: ignore[method-assign]
     cpus = int(utils.get_num_cpus(override_docker_cpu_warning=True))
     if hasattr(os, "sched_getaffinity"):  # Ray ignores taskset and Slurm's allotments
         cpus = min(cpus, len(os.sched_getaffinity(0)))

@@ -43,7 +43,8 @@ class Worker(tune.Trainable):
         if self.events is None:
             self.events = queue.SimpleQueue()
             threading.Thread(target=self._work, args=(self.events,), daemon=True).start()
-        batch, done, deadline = [], False, time.monotonic() + _REPORT_SECONDS
+        batch: list[Any] = []
+        done, deadline = False, time.monotonic() + _REPORT_SECONDS
         with suppress(queue.Empty):
             while not done:
                 event = self.events.get(timeout=max(0, deadline - time.monotonic()))

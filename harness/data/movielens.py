@@ -27,7 +27,7 @@ ML_1M = Source(
 )
 
 _AGE_BANDS: list[float] = [18, 25, 35, 45, 50, 56]  # ML-1M's own
-_RATINGS = {"user": int, "item": int, "rating": int, "time": int}
+_RATINGS: dict[str, type] = {"user": int, "item": int, "rating": int, "time": int}
 
 
 def read_100k(files: dict[str, File]) -> Tables:

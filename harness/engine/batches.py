@@ -42,7 +42,7 @@ class Batches:
             self.search = self.search_tables()
 
     def epoch(self) -> Iterator[Block]:
-        """Every positive once, and `negatives` rows of the same user for each, in a random order."""
+        """Every positive once, and `negatives` rows of the same user for each, shuffled."""
         index = torch.int32 if self.rows < 2**31 else torch.int64
         order = torch.randperm(
             self.rows, generator=self.generator, dtype=index, device=self.like.device

@@ -54,7 +54,7 @@ class DeviceStack(Stack):
         for (state, last, totals, _, _, table_of), (index, rows, share), grads in zip(
             banks, reads, d_rows, strict=True
         ):
-            # A row may occur many times. Each occurrence reads the total and writes the same result.
+            # Every occurrence of a row reads its total gradient, and writes the same result.
             by_slot = grads.transpose(1, 2)[:, :, table_of] * share.unsqueeze(-1)
             totals.index_put_((index,), by_slot, accumulate=True)
             state.index_put_((index,), adam.advance(rows, totals[index], now, row_lr, schedule))

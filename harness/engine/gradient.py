@@ -82,4 +82,4 @@ def trace(function: Callable[..., Any], inputs: Sequence[Tensor], compiled: bool
     if not compiled:
         return graph.forward
     # Inductor is called directly: the shapes are fixed, so Dynamo's guards would only cost time.
-    return _inductor.compile(graph, copies, {"size_asserts": False, "compile_threads": 1})
+    return _inductor.compile(graph, [*copies], {"size_asserts": False, "compile_threads": 1})

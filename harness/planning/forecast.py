@@ -1,4 +1,4 @@
-"""Estimates the time left: from the models' rough costs at first, and then from what is measured."""
+"""Estimates the time left: from the models' rough costs at first, and then from measurements."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping

@@ -18,7 +18,8 @@ from harness.store.result import FitResult
 
 _LOCK = ".lock"
 _COUNTS = ("best_epoch", "parameter_count", "train_rows")
-_MEASURES = (*_COUNTS, "hit_epoch_cap", "device", "train_seconds")
+_MEASURES = (*_COUNTS, "hit_epoch_cap", "device", "compiled", "train_seconds")
+_TYPES = {"repeat": "int64", "error": "string", "hit_epoch_cap": "boolean", "compiled": "boolean"}
 
 
 class RunFolder:
@@ -154,4 +155,4 @@ def tabulate(manifest: Manifest, rows: Mapping[str, Mapping[str, Any]]) -> pd.Da
     # Whole numbers stay whole beside the gaps of models that lack them.
     whole = [*_COUNTS, *(name for name, found in kinds.items() if found == {int})]
     types = dict.fromkeys(whole, "Int64") | dict.fromkeys(metrics, "float64")
-    return table.astype(types | {"hit_epoch_cap": "boolean", "repeat": "int64"})
+    return table.astype(types | _TYPES)

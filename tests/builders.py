@@ -1,0 +1,94 @@
+"""Small data sets, fits and sweep files for the tests."""
+
+from functools import cache
+
+import pandas as pd
+import torch
+import yaml
+
+from harness.api import Run
+from harness.config.sweep import Generator, Protocol
+from harness.data.dataset import Tables, prepare
+from harness.data.synthetic import generate
+from harness.fitting import make_job, make_judge, make_trainer, run_cohort, run_trial
+from harness.planning.fits import Fit, Recipe
+from harness.planning.scheduler import Scheduler
+from harness.planning.trials import Cohort
+from harness.protocol.splits import settle_protocol
+from harness.registry import find_model
+from harness.store.result import FitResult
+
+CPU = torch.device("cpu")
+TINY = {"users": 60, "items": 50, "interactions": 600}
+
+
+@cache
+def synthetic(**spec):
+    return prepare(generate(Generator(**(TINY | spec))))
+
+
+def from_rows(rows, columns=("user", "item", "time")):
+    return prepare(Tables(pd.DataFrame(rows, columns=list(columns))))
+
+
+def protocol_for(dataset, **keys):
+    keys = keys if keys.get("task") == "rating" else {"task": "ranking", "candidates": 20} | keys
+    return settle_protocol(Protocol(**keys), dataset, "test")[0]
+
+
+def make_fit(dataset, model, repeat=0, protocol=None, seed=0, **params):
+    model = find_model(model) if isinstance(model, str) else model
+    recipe = Recipe(
+        dataset="test",
+        label=model.__name__,
+        model=model,
+        params=model.Params(**params),
+        protocol=protocol_for(dataset, **(protocol or {})),
+        seed=seed,
+        fingerprint=dataset.fingerprint,
+        interactions=len(dataset.interactions),
+    )
+    return Fit(recipe, repeat)
+
+
+def results_of(dataset, *fits, **how):
+    events = run_cohort(Cohort(fits, **how), dataset, CPU)
+    found = {event.fit_id: event for event in events if isinstance(event, FitResult)}
+    return [found[fit.id] for fit in fits]
+
+
+def train(dataset, *fits, device=CPU, **how):
+    """The fits' finished jobs, with their weights."""
+    jobs = [make_job(fit, make_judge(fit, dataset)) for fit in fits]
+    list(make_trainer(Cohort(fits, **how), dataset, device).train(jobs))
+    return jobs
+
+
+def flat_weights(job):
+    weights = job.trained.weights
+    return torch.cat([part.flatten() for part in (*weights.banks, weights.dense)])
+
+
+def write_sweep(folder, **keys):
+    sweep = {
+        "protocol": {"task": "ranking", "candidates": 20},
+        "datasets": [{"name": "synthetic", "generator": TINY}],
+        "models": [{"name": "gmf", "params": {"dim": 8, "epochs": 2}}, "popularity"],
+        "repeats": 2,
+    }
+    path = folder / "study.yaml"
+    path.write_text(yaml.safe_dump(sweep | keys, sort_keys=False), encoding="utf-8")
+    return path
+
+
+def run_without_ray(sweep, out, overrides=None, demo=False):
+    """Fill a run folder in this process."""
+    run = Run.prepare(sweep, out, None, overrides or {}, demo)
+    run.folder.write_manifest(run.manifest)
+    scheduler = Scheduler(run.plan.fits, (), run.plan.sweep.resources)
+    while trial := scheduler.next_trial({"cpu": 1, "cuda": 0}):
+        for event in run_trial(trial, run.plan.datasets):
+            if isinstance(event, FitResult):
+                run.folder.write_fit(event)
+        scheduler.ended(trial)
+    return run

@@ -1,0 +1,124 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import harness
+from harness.api import Run
+from harness.config.sweep import Resources
+from harness.digests import code_digest
+from harness.planning.fits import Fit
+from harness.planning.forecast import Forecast
+from harness.planning.scheduler import Scheduler
+from tests.builders import make_fit, synthetic, write_sweep
+
+TWO_CORES = {"cpu": 2, "cuda": 0}
+
+
+def fit_ids(folder, **keys):
+    return {
+        fit.id for fit in Run.prepare(write_sweep(folder, **keys), None, None, {}, False).plan.fits
+    }
+
+
+def test_an_id_ignores_order_labels_packing_and_spelled_out_defaults(tmp_path):
+    ids = fit_ids(tmp_path, models=["gmf", "popularity"])
+    assert len(ids) == 4
+    assert ids < fit_ids(
+        tmp_path,
+        name="other",
+        models=[{"name": "popularity", "label": "Top"}, "concat", "gmf"],
+        protocol={"task": "ranking", "candidates": 20, "split": "latest"},
+        grid={"dim": [20, 40]},
+        repeats=3,
+        resources={"cohort_size": 2},
+    )
+
+
+def test_an_id_covers_what_decides_the_result():
+    data = synthetic()
+    fits = [
+        make_fit(data, "gmf"),
+        make_fit(synthetic(seed=1), "gmf"),
+        make_fit(data, "gmf_mlp"),
+        make_fit(data, "gmf", repeat=1),
+        make_fit(data, "gmf", seed=1),
+        make_fit(data, "gmf", lr=0.002),
+        make_fit(data, "gmf", protocol={"refit": False}),
+    ]
+    assert len({fit.id for fit in fits}) == len(fits)
+
+
+def test_a_models_digest_follows_its_imports_but_not_their_comments(tmp_path):
+    shutil.copytree(Path(harness.__file__).parent, tmp_path / "harness")
+    layers = tmp_path / "harness" / "models" / "layers.py"
+
+    def digests():
+        code_digest.cache_clear()
+        names = ["harness.models.ifdnamf", "harness.baselines.popularity"]
+        return [code_digest(name, tmp_path) for name in names]
+
+    before = digests()
+    layers.write_text(layers.read_text().replace('"""', '""" ') + "# a remark\n")
+    assert digests() == before
+    layers.write_text(layers.read_text().replace(".relu()", ".tanh()"))
+    assert [a == b for a, b in zip(digests(), before, strict=True)] == [False, True]
+
+
+def sweep_fits(repeats):
+    data = synthetic()
+    firsts = [make_fit(data, "gmf", lr=lr) for lr in (0.1, 0.2)]
+    firsts += [make_fit(data, "popularity"), *(make_fit(data, "ifdnamf", depth=d) for d in (1, 2))]
+    return [Fit(first.recipe, repeat) for first in firsts for repeat in range(repeats)]
+
+
+def drain(scheduler, devices):
+    trials = []
+    while not scheduler.finished:
+        trials.append(scheduler.next_trial(devices))
+        scheduler.ended(trials[-1])
+    return trials
+
+
+@given(st.integers(1, 45), st.integers(1, 70), st.integers(0, 3), st.none() | st.integers(1, 6))
+def test_each_missing_fit_is_in_one_cohort_of_its_own_shape(repeats, cpus, gpus, size):
+    fits = sweep_fits(repeats)
+    done = {fit.id for fit in fits[::7]}
+    trials = drain(Scheduler(fits, done, Resources(cohort_size=size)), {"cpu": cpus, "cuda": gpus})
+    assert sorted(f.id for t in trials for f in t.fits) == sorted({f.id for f in fits} - done)
+    for trial in trials:
+        for cohort in trial.cohorts:
+            assert len({fit.recipe.shape for fit in cohort.fits}) == 1
+            assert (trial.device == "cuda") == (gpus > 0 and cohort.recipe.stacks)
+            assert not (size and cohort.recipe.stacks) or len(cohort.fits) <= cohort.width == size
+
+
+def test_work_goes_in_waves_of_repeats_longest_first():
+    trials = drain(Scheduler(sweep_fits(8), (), Resources()), TWO_CORES)
+    order = ["IFDNAMF", "IFDNAMF", "GMF", "GMF", "Popularity"]
+    assert [trial.fits[0].recipe.label for trial in trials] == order * 2
+    assert [{fit.repeat // 4 for fit in trial.fits} for trial in trials] == [{0}] * 5 + [{1}] * 5
+    assert {fit.recipe.params.lr for fit in trials[2].fits} == {0.1, 0.2}
+
+
+def test_only_long_work_is_compiled_and_a_resumed_run_decides_alike():
+    def modes(repeats, left):
+        fits = [Fit(sweep_fits(1)[-1].recipe, repeat) for repeat in range(repeats)]
+        scheduler = Scheduler(fits, {fit.id for fit in fits[left:]}, Resources())
+        return {trial.cohorts[0].compile for trial in drain(scheduler, TWO_CORES)}
+
+    assert modes(2, left=2) == {False}
+    assert modes(500, left=500) == modes(500, left=2) == {"auto"}
+
+
+def test_the_forecast_follows_the_measured_pace_and_length():
+    recipe = sweep_fits(1)[0].recipe
+    fits = [Fit(recipe, repeat) for repeat in range(10)]
+    forecast = Forecast.of(fits)
+    assert forecast.seconds_left(TWO_CORES) == pytest.approx(5 * recipe.expected_seconds)
+    forecast.advance(fits[0], recipe.expected_rows // 2, 50)
+    assert forecast.seconds_left(TWO_CORES) == pytest.approx(950 / 2)
+    forecast.finish(fits[0], recipe.expected_rows // 2, 50)
+    assert forecast.seconds_left(TWO_CORES) == pytest.approx(9 * 50 / 2, rel=1e-3)
