@@ -17,7 +17,9 @@ import torch
 from benchmarks.plain_loop import PlainLoop
 from harness.api import Run
 from harness.engine.batches import Batches
-from harness.fitting import WORKER_ENVIRONMENT, make_job, make_judge, make_trainer
+from harness.fitting.outcomes import make_judge
+from harness.fitting.stacked import make_job, make_trainer
+from harness.fitting.trial import WORKER_ENVIRONMENT
 from harness.planning.trials import Cohort
 from harness.store.manifest import processor_name
 

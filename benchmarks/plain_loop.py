@@ -5,7 +5,7 @@ The tests hold the engine to this loop's weights, and the benchmarks to its spee
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from harness.contract import Table
 from harness.data.schema import PADDING
@@ -57,7 +57,8 @@ class PlainLoop:
             {name: lookup(ids) for name, lookup in side.items()}
             for side, ids in zip(self.sides, (user, item), strict=True)
         ]
-        loss = binary_cross_entropy_with_logits(self.model(*rows), target)
+        criterion = binary_cross_entropy_with_logits if self.layout.ranks else mse_loss
+        loss = criterion(self.model(*rows), target)
         if l2 := self.layout.params.l2:
             learned = [rows[bank.side][name] for bank in self.layout.banks for name in bank.tables]
             loss = loss + l2 * sum(part.square().sum(1).mean() for part in learned)

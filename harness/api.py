@@ -46,7 +46,13 @@ class Run:
     def preview(self) -> pd.DataFrame:
         """A row per fit. Those that a run would compute have the status `pending`."""
         done = _finished(self.folder.read_rows(self.manifest))
-        return tabulate(self.manifest, {f.id: {"status": "pending"} for f in self.plan.fits} | done)
+        rows = {fit.id: {"status": "pending"} for fit in self.plan.fits}
+        rows |= {result.fit_id: as_row(result) for result in self._refusals(done)}
+        return tabulate(self.manifest, rows | done)
+
+    def _refusals(self, done: Mapping[str, Any]) -> list[FitResult]:
+        refused = self.plan.refused.items()
+        return [FitResult(fit_id, "skipped", why) for fit_id, why in refused if fit_id not in done]
 
     def execute(self, report: bool) -> pd.DataFrame:
         """Compute the fits that are missing or failed before."""
@@ -67,7 +73,11 @@ class Run:
         return results
 
     def _train(self, rows: dict[str, dict[str, Any]]) -> None:
-        fits, done = self.plan.fits, _finished(rows)
+        done = _finished(rows)
+        for result in self._refusals(done):
+            self.folder.write_fit(result)
+            rows[result.fit_id] = as_row(result)
+        fits = [fit for fit in self.plan.fits if fit.id in done or fit.id not in self.plan.refused]
         pending = [fit for fit in fits if fit.id not in done]
         log.info("%s", f"{len(fits):,} fits: {len(done):,} done before, {len(pending):,} to do.")
         if not pending:

@@ -5,9 +5,9 @@ A `StackedModel` is single-model PyTorch, which the engine stacks and compiles. 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 import torch
@@ -31,18 +31,41 @@ class MiniBatchParams(Params):
     epochs: PositiveInt = 40
     patience: PositiveInt = 5
     batch_size: PositiveInt = 256
-    negatives: PositiveInt = 4
     lr: PositiveFloat = 0.001
     l2: NonNegativeFloat = 0.0
+
+    @property
+    def rows_per_interaction(self) -> int:
+        return 1
+
+
+class RankingParams(MiniBatchParams):
+    negatives: PositiveInt = 4
+
+    @property
+    def rows_per_interaction(self) -> int:
+        return 1 + self.negatives
 
 
 class Scorer(Protocol):
     def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray | Tensor:
-        """Scores that broadcast to (n, k), for `users` (n, 1) and `items` (n, k) or (1, k)."""
+        """Scores that broadcast to (n, k), for `users` (n, 1) and `items` (n, k) or (1, k).
+
+        For the rating task they are ratings, in the data's units.
+        """
+
+
+Validate = Callable[[Scorer], float]
+"""Scores a model on validation data. Higher is better, so an error comes with a minus sign."""
 
 
 class Model:
     Params: ClassVar[type[Params]] = Params
+    task: ClassVar[Literal["ranking", "rating"]] = "ranking"
+    uses_gpu: ClassVar[bool] = False
+
+    reconstruction: ClassVar[bool] = False
+    """Whether it was rebuilt from less than its paper's full text. Reports say so."""
 
     libraries: ClassVar[tuple[str, ...]] = ()
     """Distributions that do the model's arithmetic. Their versions are part of a fit's id."""
@@ -52,18 +75,72 @@ class Model:
     pays, and starts the estimate of the time left."""
 
     @classmethod
+    def row_cost(cls, params: Any, schema: Schema, interactions: int) -> float:
+        """`cost`, for a model where that depends much on the data."""
+        return cls.cost
+
+    @classmethod
+    def memory(cls, params: Any, schema: Schema, interactions: int) -> float:
+        """Bytes that a fit needs, where they grow faster than the data. Too many skip the fit."""
+        return 0
+
+    @classmethod
     def notes(cls, schema: Schema) -> list[str]:
         """What a reader of the results should know about this model on these data."""
         return []
 
 
-class PlainModel(Model, ABC):
-    """A model that fits itself. It takes all its randomness from `seed`."""
+@dataclass(frozen=True)
+class Context:
+    """A plain model takes all its randomness from `seed`, and tells `progress` its passes done."""
 
-    def __init__(self, params: Any, schema: Schema, seed: int) -> None:
+    seed: int = 0
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    progress: Callable[[int], None] = lambda passes: None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The parameters that won on validation data, their score, and the passes that it took."""
+
+    chosen: dict[str, Any]
+    score: float
+    passes: int
+    curve: dict[str, list[float]] = field(default_factory=dict)  # step, loss and validation
+    best_step: int | None = None
+    hit_cap: bool = False
+
+
+class PlainModel(Model, ABC):
+    """A model that fits itself."""
+
+    def __init__(self, params: Any, schema: Schema, context: Context) -> None:
         self.params = params
         self.schema = schema
-        self.seed = seed
+        self.context = context
+
+    @classmethod
+    def passes(cls, params: Any) -> int:
+        """How often `fit` goes through its rows."""
+        return 1
+
+    def select(self, train: Interactions, validate: Validate) -> Selection | None:
+        """Choose any parameters that are left open. A new model is then fitted with them."""
+        return None
+
+    def choose(
+        self, name: str, values: Sequence[Any], train: Interactions, validate: Validate
+    ) -> Selection | None:
+        """A `select` that fits with each of `values`, if the parameter `name` is None."""
+        if getattr(self.params, name) is not None:
+            return None
+        scores = []
+        for value in values:
+            self.params = self.params.model_copy(update={name: value})
+            self.fit(train)
+            scores.append(validate(self))
+        best = scores.index(max(scores))
+        return Selection({name: values[best]}, scores[best], len(values) * self.passes(self.params))
 
     @abstractmethod
     def fit(self, train: Interactions) -> None: ...
@@ -94,9 +171,13 @@ class StackedModel(Model, nn.Module, ABC):
 
     The engine seeds the constructor, owns the tables and traces the three methods below. So they
     must not draw random numbers, branch on a tensor's values or change the module's state.
+
+    A ranking model's loss is binary cross-entropy. A rating model's is the squared error, on
+    ratings standardised to mean 0 and variance 1, so that its defaults suit any scale.
     """
 
-    Params: ClassVar[type[MiniBatchParams]] = MiniBatchParams
+    Params: ClassVar[type[MiniBatchParams]] = RankingParams
+    uses_gpu = True
 
     def __init__(self, params: Any, schema: Schema) -> None:
         super().__init__()
@@ -113,7 +194,7 @@ class StackedModel(Model, nn.Module, ABC):
 
     @abstractmethod
     def score(self, user: Tensor, item: Tensor) -> Tensor:
-        """Logits (...), from vectors (..., width) whose leading axes broadcast."""
+        """Logits or ratings (...), from vectors (..., width) whose leading axes broadcast."""
 
     def diagnostics(self, users: Rows, items: Rows) -> dict[str, Tensor]:
         """Named scalars to keep with the fit, from the rows of all users and all items."""

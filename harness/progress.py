@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from harness.fitting import Progress
+from harness.fitting.outcomes import Progress
 from harness.planning.fits import Fit
 from harness.planning.forecast import Forecast
 from harness.planning.trials import Device
@@ -49,11 +49,12 @@ class Display:
         self.live.stop()
 
     def advance(self, progress: Progress) -> None:
+        epoch = progress.position.epoch
         stage = "refit, epoch" if progress.position.refitting else "epoch"
         for fit_id, (rows, seconds) in progress.fits.items():
             if fit := self.pending.get(fit_id):
                 self.forecast.advance(fit, rows, seconds)
-                self.doing[fit_id] = f"{self._name(fit)}: {stage} {progress.position.epoch}"
+                self.doing[fit_id] = self._name(fit) + (f": {stage} {epoch}" if epoch else "")
 
     def finish(self, result: FitResult) -> None:
         fit, values = self.pending.pop(result.fit_id), result.values

@@ -9,12 +9,28 @@ if TYPE_CHECKING:
     from harness.contract import Model
 
 MODELS = {
+    "aimf": "harness.models.aimf:AIMF",
+    "aimf_literal": "harness.models.aimf:AIMFLiteral",
+    "aimf_ms": "harness.models.aimf:AIMFMS",
+    "aimf_sm": "harness.models.aimf:AIMFSM",
+    "aimf_ss": "harness.models.aimf:AIMFSS",
+    "bias": "harness.baselines.surprise_models:Bias",
     "concat": "harness.models.concat:Concat",
+    "deephamf": "harness.baselines.deephamf:DeepHAMF",
+    "dnnmf": "harness.baselines.dnnmf:DNNMF",
+    "ease": "harness.baselines.ease:EASE",
     "gmf": "harness.baselines.gmf:GMF",
     "gmf_mlp": "harness.models.gmf_mlp:GMFMLP",
+    "ials": "harness.baselines.ials:IALS",
     "ifdnamf": "harness.models.ifdnamf:IFDNAMF",
+    "mean": "harness.baselines.mean:Mean",
+    "mf": "harness.baselines.mf:MF",
+    "neumf": "harness.baselines.neumf:NeuMF",
+    "nmf": "harness.baselines.surprise_models:NMF",
     "popularity": "harness.baselines.popularity:Popularity",
     "sum_pooling": "harness.models.sum_pooling:SumPooling",
+    "svd": "harness.baselines.surprise_models:SVD",
+    "svdpp": "harness.baselines.surprise_models:SVDpp",
 }
 
 

@@ -27,7 +27,7 @@ class FusionModel(StackedModel):
             self.fusion(len(side.fields), params) if side.attributes else IdOnly()
             for side in (schema.users, schema.items)
         )
-        self.tower = Tower(params)
+        self.tower = Tower(params.dim, params)
 
     @abstractmethod
     def fusion(self, fields: int, params: Any) -> nn.Module:

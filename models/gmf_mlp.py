@@ -1,14 +1,18 @@
 """GMF+MLP: IFDNAMF without attributes, or GMF with a tower."""
 
-from torch import nn
+from torch import Tensor
 
-from harness.baselines.gmf import GMF
-from harness.models.layers import Tower, TowerParams
+from harness.data.schema import Schema
+from harness.models.layers import IdModel, Tower, TowerParams
 
 
-class GMFMLP(GMF):
+class GMFMLP(IdModel):
     Params = TowerParams
     cost = 0.8
 
-    def make_head(self, params: TowerParams) -> nn.Module:
-        return Tower(params)
+    def __init__(self, params: TowerParams, schema: Schema) -> None:
+        super().__init__(params, schema)
+        self.head = Tower(params.dim, params)
+
+    def score(self, user: Tensor, item: Tensor) -> Tensor:
+        return self.head(user * item)

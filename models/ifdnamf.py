@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from harness.contract import Rows
 from harness.models.fusion import FusionModel
-from harness.models.layers import Projection, TowerParams, linear
+from harness.models.layers import AttentionWeights, TowerParams
 
 
 class IFDNAMFParams(TowerParams):
@@ -20,13 +20,12 @@ class PairAttention(nn.Module):
 
     def __init__(self, params: IFDNAMFParams) -> None:
         super().__init__()
-        self.hidden = linear(params.dim, params.attention_dim, params.init_std)  # W, b
-        self.output = Projection(params.attention_dim, params.init_std, bias=False)  # h
+        self.weigh = AttentionWeights(params.dim, params.attention_dim, params.init_std)
 
     def attend(self, fields: list[Tensor]) -> tuple[Tensor, Tensor]:
         """The crosses (pairs, batch, dim) and their weights (pairs, batch)."""
         crosses = torch.stack([a * b for a, b in combinations(fields, 2)])  # Eq. 1–2
-        return crosses, self.output(self.hidden(crosses).relu()).softmax(0)  # Eq. 3–4
+        return crosses, self.weigh(crosses)  # Eq. 3–4
 
     def forward(self, fields: list[Tensor]) -> Tensor:
         crosses, weights = self.attend(fields)

@@ -1,21 +1,24 @@
-"""Layers and parameters that the IFDNAMF family shares."""
+"""Layers and parameters that the neural models share."""
 
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
+import torch
 from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from harness.contract import MiniBatchParams, Rows, Table, draw_weights
-from harness.data.schema import Side
+from harness.contract import Params, RankingParams, Rows, StackedModel, Table, draw_weights
+from harness.data.schema import Schema, Side
 
 
-class EmbeddingParams(MiniBatchParams):
+class EmbeddingParams(RankingParams):
     dim: PositiveInt = 40
     init_std: PositiveFloat = 0.1  # the paper's variance of 0.01
 
 
-class TowerParams(EmbeddingParams):
+class TowerShape(Params):
+    init_std: PositiveFloat = 0.1
     depth: PositiveInt = 3
     width: PositiveInt = 64
     tower: Literal["halving", "constant"] = "halving"
@@ -32,6 +35,10 @@ class TowerParams(EmbeddingParams):
                 "Raise width, or set tower: constant"
             )
         return self
+
+
+class TowerParams(TowerShape, EmbeddingParams):
+    pass
 
 
 def linear(inputs: int, outputs: int, std: float, bias: bool = True) -> nn.Linear:
@@ -55,19 +62,45 @@ class Projection(nn.Module):
         return total if self.bias is None else total + self.bias[0]
 
 
-class Tower(nn.Module):
-    """Eq. 8–9, then the output layer: (..., dim) → logits (...)."""
+class ReluLayers(nn.ModuleList):
+    """(..., sizes[0]) → (..., sizes[-1]), with a ReLU after every layer."""
 
-    def __init__(self, params: TowerParams) -> None:
-        super().__init__()
-        sizes = [params.dim, *params.widths]
-        self.hidden = nn.ModuleList(linear(a, b, params.init_std) for a, b in pairwise(sizes))
-        self.output = Projection(sizes[-1], params.init_std)
+    def __init__(self, sizes: Sequence[int], std: float) -> None:
+        super().__init__(linear(a, b, std) for a, b in pairwise(sizes))
 
     def forward(self, x: Tensor) -> Tensor:
-        for layer in self.hidden:
+        for layer in self:
             x = layer(x).relu()
-        return self.output(x)
+        return x
+
+
+class Tower(nn.Module):
+    """IFDNAMF's Eq. 8–9, then the output layer: (..., inputs) → (...)."""
+
+    def __init__(self, inputs: int, shape: TowerShape) -> None:
+        super().__init__()
+        self.hidden = ReluLayers([inputs, *shape.widths], shape.init_std)
+        self.output = Projection(shape.widths[-1], shape.init_std)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.output(self.hidden(x))
+
+
+class AttentionWeights(nn.Module):
+    """softmax(hᵀ ReLU(Wx + b)) over the first axis: (options, ..., dim) → (options, ...)."""
+
+    def __init__(self, dim: int, attention_dim: int, std: float) -> None:
+        super().__init__()
+        self.hidden = linear(dim, attention_dim, std)  # W, b
+        self.output = Projection(attention_dim, std, bias=False)  # h
+
+    def forward(self, options: Tensor) -> Tensor:
+        return self.output(self.hidden(options).relu()).softmax(0)
+
+
+def join(user: Tensor, item: Tensor) -> Tensor:
+    """[p; q], for vectors of one width whose leading axes broadcast."""
+    return torch.cat(torch.broadcast_tensors(user, item), dim=-1)
 
 
 class FieldEmbeddings(nn.Module):
@@ -84,3 +117,24 @@ class FieldEmbeddings(nn.Module):
 
     def forward(self, rows: Rows) -> list[Tensor]:
         return [to_dim(rows[name]) for name, to_dim in zip(self.tables, self.maps, strict=True)]
+
+
+class IdModel(StackedModel):
+    """A model whose vectors are its ids' embeddings, joined if there are several tables."""
+
+    def __init__(self, params: Any, schema: Schema) -> None:
+        super().__init__(params, schema)
+        for name, (width, std) in self.id_tables(params).items():
+            self.user_tables[name] = Table(schema.users.id, width, std)
+            self.item_tables[name] = Table(schema.items.id, width, std)
+
+    def id_tables(self, params: Any) -> dict[str, tuple[int, float]]:
+        """The width and the initial σ of each table that a side has."""
+        return {"id": (params.dim, params.init_std)}
+
+    def encode_user(self, rows: Rows) -> Tensor:
+        parts = [rows[name] for name in self.user_tables]
+        return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
+
+    def encode_item(self, rows: Rows) -> Tensor:
+        return self.encode_user(rows)

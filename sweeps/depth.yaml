@@ -1,4 +1,4 @@
-# Does a deeper tower help? IFDNAMF's Figure 4.
+# Does a deeper tower help? IFDNAMF's Figures 4 and 5.
 name: depth
 protocol:
   task: ranking
@@ -6,6 +6,7 @@ protocol:
   k: [10]
 datasets:
   - {name: ml-1m, params: {dim: 40}}
+  - {name: book-crossing, params: {dim: 20}, protocol: {split: random}, optional: true}
 models: [gmf, gmf_mlp, concat, sum_pooling, ifdnamf, popularity]
 grid: {depth: [1, 2, 3, 4]}
 repeats: 20

@@ -10,7 +10,9 @@ from harness.api import Run
 from harness.config.sweep import Generator, Protocol
 from harness.data.dataset import Tables, prepare
 from harness.data.synthetic import generate
-from harness.fitting import make_job, make_judge, make_trainer, run_cohort, run_trial
+from harness.fitting.outcomes import make_judge
+from harness.fitting.stacked import make_job, make_trainer
+from harness.fitting.trial import run_cohort, run_trial
 from harness.planning.fits import Fit, Recipe
 from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Cohort
@@ -43,10 +45,11 @@ def make_fit(dataset, model, repeat=0, protocol=None, seed=0, **params):
         label=model.__name__,
         model=model,
         params=model.Params(**params),
-        protocol=protocol_for(dataset, **(protocol or {})),
+        protocol=protocol_for(dataset, task=model.task, **(protocol or {})),
         seed=seed,
         fingerprint=dataset.fingerprint,
         interactions=len(dataset.interactions),
+        row_seconds=model.cost * 1e-6,
     )
     return Fit(recipe, repeat)
 

@@ -51,8 +51,11 @@ class Case:
     def attention(self, fields, side):
         a, b, c = fields
         crosses = np.array([a * b, a * c, b * c])
-        matrix, bias = self.w[f"{side}_fusion.hidden.weight"], self.w[f"{side}_fusion.hidden.bias"]
-        h = self.w[f"{side}_fusion.output.weight"][0]
+        matrix, bias = (
+            self.w[f"{side}_fusion.weigh.hidden.weight"],
+            self.w[f"{side}_fusion.weigh.hidden.bias"],
+        )
+        h = self.w[f"{side}_fusion.weigh.output.weight"][0]
         strengths = np.exp([h @ np.maximum(0, matrix @ cross + bias) for cross in crosses])
         return strengths / strengths.sum(), crosses
 

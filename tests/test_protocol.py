@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from harness.config.sweep import Protocol
 from harness.digests import digest
 from harness.errors import FitError, InputError
-from harness.fitting import make_judge
+from harness.fitting.outcomes import make_judge
 from harness.planning.fits import RESULTS_VERSION
-from harness.protocol import ranking
+from harness.protocol import judge as judging
 from harness.protocol.splits import make_split, settle_protocol
 from harness.protocol.streams import Streams
 from harness.protocol.untouched import Untouched
@@ -128,7 +128,7 @@ def test_ranks_and_metrics_match_counting_one_user_at_a_time(log, seed):
     scores = np.random.default_rng(seed).integers(5, size=(len(data.schema.users), 14))  # ties
     judge = judge_for(data, candidates=4, k=[3])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ranking, "_PAIRS_AT_ONCE", 30)
+        patch.setattr(judging, "_PAIRS_AT_ONCE", 30)
         metrics, evidence = judge.test(scorer(scores))
     sampled, full = [], []
     for (user, item), row in zip(pairs(judge.split.test), judge.test_candidates, strict=True):

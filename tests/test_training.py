@@ -13,7 +13,9 @@ from harness.engine.cpu_stack import CpuStack
 from harness.engine.device_stack import DeviceStack
 from harness.engine.layout import Layout
 from harness.engine.trainer import Trainer
-from harness.fitting import make_job, make_judge, make_trainer, run_trial
+from harness.fitting.outcomes import make_judge
+from harness.fitting.stacked import make_job, make_trainer
+from harness.fitting.trial import run_trial
 from harness.planning.trials import Cohort, Trial
 from harness.store.result import FitResult
 from tests.builders import CPU, flat_weights, from_rows, make_fit, results_of, synthetic, train

@@ -19,7 +19,8 @@ import torch
 from harness.config.sweep import Resources
 from harness.data.dataset import Dataset
 from harness.errors import ClusterError, FitError, InputError
-from harness.fitting import WORKER_ENVIRONMENT, Progress, failure
+from harness.fitting.outcomes import Progress, failure
+from harness.fitting.trial import WORKER_ENVIRONMENT
 from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Device, Trial
 from harness.store.result import FitResult

@@ -28,12 +28,12 @@ class Worker(tune.Trainable):
     def _work(self, events: "queue.SimpleQueue[Any]") -> None:
         try:
             # Here, because the driver imports this module and has no use for torch.
-            from harness.fitting import run_trial
+            from harness.fitting.trial import run_trial
 
             trial = pickle.loads(self.payload)
             if trial.device == "cuda" and not ray.get_gpu_ids():
                 raise RuntimeError("Ray gave no GPU to a trial that asked for one")
-            for event in run_trial(trial, self.datasets):
+            for event in run_trial(trial, self.datasets, events.put):
                 events.put(event)
             events.put(None)
         except BaseException as error:

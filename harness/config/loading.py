@@ -15,7 +15,10 @@ from harness.registry import find_model
 
 DEMO_REPEATS = 3
 # Larger steps and starting weights than the papers', so that a few short epochs are enough.
-DEMO_PARAMS = {"dim": 24, "epochs": 14, "patience": 4, "lr": 0.003, "init_std": 0.17}
+DEMO_PARAMS: dict[str, dict[str, float]] = {
+    "ranking": {"dim": 24, "epochs": 14, "patience": 4, "lr": 0.003, "init_std": 0.17},
+    "rating": {"epochs": 14, "patience": 4, "lr": 0.003, "steps": 100},
+}
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,13 @@ def load_sweep(
     models = {entry.shown: find_model(entry.name, f"{where}: models") for entry in sweep.models}
     studies = _resolve(sweep, models, path.parent, where)
     if demo:  # after the checks above, so that a demo also vouches for the full sweep
-        known = _parameters(models.values())
+        known, smaller = _parameters(models.values()), DEMO_PARAMS[sweep.protocol.task]
         small = {
+            "protocol": raw["protocol"]
+            | ({"split": None} if sweep.protocol.split == "given" else {}),
             "datasets": ["synthetic"],
             "repeats": min(sweep.repeats, DEMO_REPEATS),
-            "params": sweep.params | {k: v for k, v in DEMO_PARAMS.items() if k in known},
+            "params": sweep.params | {k: v for k, v in smaller.items() if k in known},
         }
         sweep = Sweep.parse(with_overrides(raw | small, overrides), where)
         studies = _resolve(sweep, models, path.parent, where)
@@ -78,15 +83,13 @@ def _resolve(sweep: Sweep, models: dict[str, type[Model]], base: Path, where: st
 
     studies = []
     for entry in sweep.datasets:
-        _check_names([entry.name], set(DATASETS), f"{where}: datasets: unknown data set")
+        if not entry.train:
+            _check_names([entry.name], set(DATASETS), f"{where}: datasets: unknown data set")
         here = f"{where}: datasets: {entry.name}"
         _check_names(entry.params, known, f"{here}: params: {unused}")
         _check_names(entry.exclude, listed, f"{here}: exclude: the sweep lists no model")
         shared = sweep.protocol.model_dump(exclude_unset=True)
         protocol = Protocol.parse(shared | entry.protocol, f"{here}: protocol")
-        if entry.word_vectors:
-            file = (base / entry.word_vectors.expanduser()).resolve()
-            entry = entry.model_copy(update={"word_vectors": file})
         settings = [
             setting
             for model in sweep.models
@@ -95,7 +98,13 @@ def _resolve(sweep: Sweep, models: dict[str, type[Model]], base: Path, where: st
         ]
         if not settings:
             raise InputError(f"{here}: exclude leaves no model to run.")
-        studies.append(Study(entry, protocol, settings))
+        for setting in settings:
+            if setting.model.task != protocol.task:
+                raise InputError(
+                    f"{where}: models: {setting.entry.shown} is a {setting.model.task} model, and "
+                    f"the task on {entry.name} is {protocol.task}."
+                )
+        studies.append(Study(entry.relative_to(base), protocol, settings))
     return studies
 
 

@@ -10,13 +10,20 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     StrictInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from harness.config.section import Section
+
+_SELECTION = {
+    "ranking": ("ndcg@10", r"(hr|ndcg)@[1-9][0-9]*", "hr@K or ndcg@K, such as ndcg@10"),
+    "rating": ("rmse", r"rmse|mae", "rmse or mae"),
+}
 
 
 def _as_list(value: Any) -> Any:
@@ -40,12 +47,12 @@ Values = Annotated[
 
 
 class Protocol(Section):
-    task: Literal["ranking"]
-    split: Literal["latest", "random"] | None = None  # None: latest where the data have times
+    task: Literal["ranking", "rating"]
+    split: Literal["latest", "random", "given"] | None = None  # None: by what the data have
     candidates: PositiveInt = 99
     k: Annotated[list[PositiveInt], Field(min_length=1), BeforeValidator(_as_list)] = [10]
     full: bool = True
-    select: str = "ndcg@10"
+    select: str = Field("", validate_default=True)
     refit: bool = True
 
     @field_validator("k")
@@ -55,16 +62,45 @@ class Protocol(Section):
 
     @field_validator("select")
     @classmethod
-    def _is_sampled_metric(cls, name: str) -> str:
-        if not re.fullmatch(r"(hr|ndcg)@[1-9][0-9]*", name.lower()):
-            raise ValueError(f"cannot select on '{name}'. Use hr@K or ndcg@K, such as ndcg@10")
-        return name.lower()
+    def _is_a_metric_of_the_task(cls, name: str, info: ValidationInfo) -> str:
+        if "task" not in info.data:  # that has an error of its own
+            return name
+        default, pattern, choices = _SELECTION[info.data["task"]]
+        if name and not re.fullmatch(pattern, name.lower()):
+            raise ValueError(f"cannot select on '{name}'. Use {choices}")
+        return name.lower() or default
+
+    @model_validator(mode="after")
+    def _keys_suit_the_task(self) -> Self:
+        if self.task == "rating":
+            if self.split == "latest":
+                raise ValueError("the rating task has no split: latest. Use random or given")
+            for name in ("candidates", "k", "full"):
+                if getattr(self, name) != Protocol.model_fields[name].default:
+                    raise ValueError(f"{name} belongs to the ranking task")
+        return self
 
     @property
     def metrics(self) -> list[str]:
         """The test metrics, by their column names."""
+        if self.task == "rating":
+            return ["rmse", "mae"]
         prefixes = ["", "full_"] if self.full else [""]
         return [f"{p}{name}@{k}" for p in prefixes for k in self.k for name in ("hr", "ndcg")]
+
+    @property
+    def sign(self) -> int:
+        """Times this, a higher metric is better."""
+        return -1 if self.task == "rating" else 1
+
+
+class Columns(Section):
+    """Names in a header, or positions from 0."""
+
+    user: NonNegativeInt | str
+    item: NonNegativeInt | str
+    rating: NonNegativeInt | str | None = None
+    time: NonNegativeInt | str | None = None
 
 
 class Generator(Section):
@@ -92,12 +128,30 @@ class DatasetEntry(Section):
     optional: bool = False
     word_vectors: Path | None = None
     generator: Generator | None = None
+    train: Path | None = None
+    test: Path | None = None
+    negatives: Path | None = None
+    columns: Columns | None = None
 
     @model_validator(mode="after")
     def _generator_is_for_synthetic(self) -> Self:
         if self.generator and self.name != "synthetic":
             raise ValueError("only the data set 'synthetic' takes a generator")
         return self
+
+    @model_validator(mode="after")
+    def _files_come_together(self) -> Self:
+        files = [self.train, self.test]
+        if any([*files, self.negatives, self.columns]) and not all(files):
+            raise ValueError("a data set of your own needs both a train and a test file")
+        return self
+
+    def relative_to(self, folder: Path) -> Self:
+        """With its paths made absolute, from the sweep file's folder."""
+        paths = {name: value for name, value in self if isinstance(value, Path)}
+        return self.model_copy(
+            update={name: (folder / path.expanduser()).resolve() for name, path in paths.items()}
+        )
 
 
 class ModelEntry(Section):
@@ -113,6 +167,7 @@ class ModelEntry(Section):
 class Resources(Section):
     cpus: PositiveInt | None = None
     gpus: NonNegativeInt | None = None
+    memory_gb: PositiveFloat = 8
     cohort_size: PositiveInt | None = None
     compile: Literal["auto", True, False] = "auto"
 

@@ -34,14 +34,15 @@ def cached(key: str, build: Callable[[], Dataset]) -> Dataset:
 
 
 def _dump(dataset: Dataset) -> bytes:
-    arrays = {k: v for k, v in vars(dataset.interactions).items() if v is not None}
+    given = {"test": dataset.test, "negatives": dataset.negatives}
+    arrays = {k: v for k, v in (vars(dataset.interactions) | given).items() if v is not None}
     sides = {}
     for name, side in vars(dataset.schema).items():
         sides[name] = [side.ids.tolist(), [[f.name, f.kind, f.size] for f in side.attributes]]
         arrays |= {f"{name}{n}": field.values for n, field in enumerate(side.attributes)}
     about = json.dumps([sides, dataset.fingerprint, dataset.notes])
     buffer = io.BytesIO()
-    np.savez(buffer, about=np.frombuffer(about.encode(), np.uint8), **arrays)
+    np.savez(buffer, about=np.frombuffer(about.encode(), np.uint8), allow_pickle=False, **arrays)
     return buffer.getvalue()
 
 
@@ -61,4 +62,5 @@ def _load(path: Path) -> Dataset:
         rows = Interactions(
             arrays["user"], arrays["item"], arrays.get("rating"), arrays.get("time")
         )
-    return Dataset(Schema(**schema), rows, fingerprint, tuple(notes))
+        given = arrays.get("test"), arrays.get("negatives")
+    return Dataset(Schema(**schema), rows, fingerprint, tuple(notes), *given)

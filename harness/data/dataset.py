@@ -25,12 +25,17 @@ class Attributes:
 
 @dataclass(frozen=True)
 class Tables:
-    """What a reader returns. `interactions` has user and item, and may have rating and time."""
+    """What a reader returns. `interactions` has user and item, and may have rating and time.
+
+    For a given split it also has `test`, which is true on the test file's rows, and `negatives` may
+    list the rivals of each (user, item) of those.
+    """
 
     interactions: pd.DataFrame
     users: Attributes = field(default_factory=Attributes)
     items: Attributes = field(default_factory=Attributes)
     notes: tuple[str, ...] = ()
+    negatives: dict[tuple[str, str], list[str]] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,8 @@ class Dataset:
     interactions: Interactions
     fingerprint: str
     notes: tuple[str, ...] = ()
+    test: np.ndarray | None = None  # a given split: a mask of the interactions
+    negatives: np.ndarray | None = None  # a row per test row, padded with the test item itself
 
 
 def prepare(tables: Tables, word_vectors: Path | None = None) -> Dataset:
@@ -48,18 +55,25 @@ def prepare(tables: Tables, word_vectors: Path | None = None) -> Dataset:
     item, item_ids = _number(frame["item"])
     rating = frame["rating"].to_numpy(np.float32) if "rating" in frame else None
     time = frame["time"].to_numpy(np.int64) if "time" in frame else None
+    train = ~frame["test"].to_numpy(bool) if "test" in frame else None
 
-    # Of a repeated pair the latest row stays, and among equally late ones the highest rating.
+    # Of a repeated pair a training row stays, then the latest, then the highest rated.
     pair = user.astype(np.int64) * len(item_ids) + item
     order = np.argsort(pair)
     last = np.append(np.diff(pair[order]) != 0, True)
     notes = list(tables.notes)
     if not last.all():
-        order = np.lexsort([key for key in (rating, time, pair) if key is not None])
-        notes.append(f"{(~last).sum():,} repeated user-item pairs count once, as their latest row")
+        order = np.lexsort([key for key in (rating, time, train, pair) if key is not None])
+        notes.append(f"{(~last).sum():,} repeated user-item pairs count once")
     rows = Interactions(user, item, rating, time).take(order[last])
 
     content: list[object] = [rows.user, rows.item, rows.rating, rows.time]
+    test = negatives = None
+    if train is not None:
+        test = ~train[order[last]]
+        if tables.negatives is not None:
+            negatives = _number_negatives(tables.negatives, rows.take(test), user_ids, item_ids)
+        content += [test, negatives]
     sides = []
     for name, ids, attributes in (
         ("users", user_ids, tables.users),
@@ -76,7 +90,20 @@ def prepare(tables: Tables, word_vectors: Path | None = None) -> Dataset:
             fields.append(encoded)
             content += [column, kind, identity]
         sides.append(Side(ids, tuple(fields)))
-    return Dataset(Schema(*sides), rows, digest(*content), tuple(notes))
+    return Dataset(Schema(*sides), rows, digest(*content), tuple(notes), test, negatives)
+
+
+def _number_negatives(
+    lists: dict[tuple[str, str], list[str]],
+    test: Interactions,
+    users: np.ndarray,
+    items: np.ndarray,
+) -> np.ndarray:
+    number = {name: n for n, name in enumerate(items)}
+    rivals = np.repeat(test.item[:, None], max(map(len, lists.values())), axis=1)
+    for row, pair in zip(rivals, zip(users[test.user], items[test.item], strict=True), strict=True):
+        row[: len(lists[pair])] = sorted(number[name] for name in lists[pair])
+    return rivals
 
 
 def _number(ids: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -15,13 +15,13 @@ CREDIT = "MovieLens, by GroupLens (Harper and Konstan, 2015)"
 _HOST = "https://files.grouplens.org/datasets/movielens"
 ML_100K = Source(
     "ml-100k",
-    ("u.data", "u.user", "u.item"),
+    (("u.data", "u.user", "u.item"),),
     f"{_HOST}/ml-100k.zip",
     "0e33842e24a9c977be4e0107933c0723",
 )
 ML_1M = Source(
     "ml-1m",
-    ("ratings.dat", "users.dat", "movies.dat"),
+    (("ratings.dat", "users.dat", "movies.dat"),),
     f"{_HOST}/ml-1m.zip",
     "c4d9eecfca2ab87c1945afe126590906",
 )

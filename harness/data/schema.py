@@ -65,6 +65,12 @@ class Interactions:
     def __len__(self) -> int:
         return len(self.user)
 
+    @property
+    def ratings(self) -> np.ndarray:
+        """`rating`, for code that serves the rating task, where it is always there."""
+        assert self.rating is not None
+        return self.rating
+
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(
             self.user[rows],

@@ -15,9 +15,10 @@ from harness.errors import InputError, MissingDataError
 @dataclass(frozen=True)
 class Source:
     name: str
-    files: tuple[str, ...]
-    url: str
-    md5: str
+    layouts: tuple[tuple[str, ...], ...]  # the names of its files, in each form that it comes in
+    url: str | None = None
+    md5: str | None = None
+    aliases: tuple[str, ...] = ()  # other names of its folder or archive
 
 
 @dataclass(frozen=True)
@@ -31,38 +32,52 @@ def cache_folder() -> Path:
 
 
 def read_source(source: Source, data_dir: Path | None) -> dict[str, File]:
-    """The source's files by name. A copy in `data_dir` wins over a download."""
+    """The files of one of the source's layouts, by name. `data_dir` wins over a download."""
     if data_dir:
-        folder = data_dir / source.name
+        names = (source.name, *source.aliases)
+        folders = [data_dir / name for name in names]
         # Unpacking an archive into a folder of its own name gives the doubled form.
-        for place in (folder, folder / source.name, data_dir):
-            if all((place / name).is_file() for name in source.files):
-                return {name: _read_file(place / name) for name in source.files}
-        if (archive := data_dir / f"{source.name}.zip").is_file():
-            return _read_archive(archive, source)
-        if folder.is_dir():
-            absent = ", ".join(name for name in source.files if not (folder / name).is_file())
-            raise InputError(f"{folder} lacks {absent}. Unpack {source.url} there again.")
+        for place in (*folders, *(folder / folder.name for folder in folders), data_dir):
+            for layout in source.layouts:
+                if all((place / name).is_file() for name in layout):
+                    return {name: read_file(place / name) for name in layout}
+        for name in names:
+            if (archive := data_dir / f"{name}.zip").is_file():
+                return _read_archive(archive, source)
+        for folder in filter(Path.is_dir, folders):
+            raise _incomplete(folder, source, {path.name for path in folder.iterdir()})
+    if not source.url:
+        places = " or ".join(f"{name}.zip" for name in (source.name, *source.aliases))
+        raise MissingDataError(
+            f"{source.name} cannot be downloaded. Put {places}, or their unpacked files, in "
+            f"{data_dir or 'a folder and pass it as --data-dir'}."
+        )
     return _read_archive(_download(source, data_dir), source)
 
 
-def _read_file(path: Path) -> File:
+def read_file(path: Path) -> File:
     try:
         return File(str(path), path.read_bytes())
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        kind = MissingDataError if isinstance(error, FileNotFoundError) else InputError
+        raise kind(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _incomplete(place: Path, source: Source, present: set[str]) -> InputError:
+    absent = min(([n for n in layout if n not in present] for layout in source.layouts), key=len)
+    return InputError(f"{place} lacks {', '.join(absent)}. Replace it with a complete copy.")
 
 
 def _read_archive(path: Path, source: Source) -> dict[str, File]:
-    advice = f"Replace it with {source.url}"
     try:
         with zipfile.ZipFile(path) as archive:
             members = {PurePosixPath(member).name: member for member in archive.namelist()}
-            if absent := [name for name in source.files if name not in members]:
-                raise InputError(f"{path} lacks {', '.join(absent)}. {advice}")
-            return {n: File(f"{path}: {n}", archive.read(members[n])) for n in source.files}
+            for layout in source.layouts:
+                if members.keys() >= set(layout):
+                    return {n: File(f"{path}: {n}", archive.read(members[n])) for n in layout}
     except (OSError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"Cannot read {path} ({error}). {advice}") from None
+        raise InputError(f"Cannot read {path} ({error}). Replace it with a sound copy.") from None
+    raise _incomplete(path, source, set(members))
 
 
 def _download(source: Source, data_dir: Path | None) -> Path:

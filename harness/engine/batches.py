@@ -26,15 +26,24 @@ class Block(NamedTuple):
     weight: Tensor
 
 
+def rating_scale(train: Interactions) -> tuple[float, float]:
+    """The mean and the spread by which ratings are standardised."""
+    return float(train.ratings.mean(dtype=float)), float(train.ratings.std(dtype=float)) or 1.0
+
+
 class Batches:
     def __init__(self, layout: Layout, train: Interactions, seed: int) -> None:
         self.like, device = layout.like, layout.like.device
-        self.group = 1 + layout.params.negatives
-        self.rows = len(train) * self.group
+        self.rows = len(train) * layout.params.rows_per_interaction
         self.size = min(layout.params.batch_size, self.rows)
         self.generator = torch.Generator(device).manual_seed(seed)
         self.user = torch.tensor(train.user, device=device)
         self.item = torch.tensor(train.item, device=device)
+        self.rating = None
+        if not layout.ranks:
+            mean, spread = rating_scale(train)
+            self.rating = (torch.tensor(train.rating).to(self.like) - mean) / spread
+            return
         self.untouched = Untouched(train, layout.schema)
         self.free = torch.tensor(self.untouched.counts, device=device)
         self.item_count = len(layout.schema.items)
@@ -42,7 +51,7 @@ class Batches:
             self.search = self.search_tables()
 
     def epoch(self) -> Iterator[Block]:
-        """Every positive once, and `negatives` rows of the same user for each, shuffled."""
+        """Every interaction once and, for ranking, `negatives` rows of its user, all shuffled."""
         index = torch.int32 if self.rows < 2**31 else torch.int64
         order = torch.randperm(
             self.rows, generator=self.generator, dtype=index, device=self.like.device
@@ -50,6 +59,18 @@ class Batches:
         return map(self._block, order.split(self.size * max(1, _BLOCK_ROWS // self.size)))
 
     def _block(self, rows: Tensor) -> Block:
+        if self.rating is None:
+            user, item, target, used = self._with_negatives(rows)
+        else:
+            user, item, target = (
+                x.index_select(0, rows) for x in (self.user, self.item, self.rating)
+            )
+            used = torch.ones_like(target)
+        used = self._cut(used.to(self.like))
+        weight = used / used.sum(1, keepdim=True).clamp(min=1)
+        return Block(self._cut(user), self._cut(item), self._cut(target.to(self.like)), weight)
+
+    def _with_negatives(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         source = rows % len(self.user)
         positive = rows == source
         user = self.user.index_select(0, source)
@@ -59,9 +80,7 @@ class Batches:
         # A user who has touched every item has no negatives: those rows carry no weight.
         sampled = ~positive & (free > 0)
         item = torch.where(sampled, negative, self.item.index_select(0, source))
-        used = self._cut((positive | sampled).to(self.like))
-        weight = used / used.sum(1, keepdim=True).clamp(min=1)
-        return Block(self._cut(user), self._cut(item), self._cut(positive.to(self.like)), weight)
+        return user, item, positive, positive | sampled
 
     def _cut(self, column: Tensor) -> Tensor:
         batches = pad(column, (0, -len(column) % self.size)).view(-1, self.size)

@@ -33,7 +33,8 @@ def make_gradient(layout: Layout, penalised: bool) -> Callable[..., tuple[Tensor
         logits = layout.call(dense, lambda model: model(*rows), training=True)
         if logits.shape != target.shape:
             raise ValueError(f"score must give one logit a row, not the shape {logits.shape}")
-        losses = softplus(logits) - target * logits  # binary cross-entropy
+        # Binary cross-entropy, or the squared error.
+        losses = softplus(logits) - target * logits if layout.ranks else (logits - target).square()
         if penalised:
             losses = losses + l2 * sum(part.square().sum((0, 2)) for part in pooled)
         return (losses * weight).sum()

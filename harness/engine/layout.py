@@ -78,6 +78,7 @@ class Layout:
         dtype: torch.dtype = torch.float32,
     ) -> None:
         self.model, self.params, self.schema = model, params, schema
+        self.ranks = model.task == "ranking"
         self.like = torch.empty(0, device=device, dtype=dtype)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)

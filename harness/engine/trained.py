@@ -13,8 +13,11 @@ _PAIRS_AT_ONCE = {"cpu": 1 << 12, "cuda": 1 << 21}  # on a CPU, what stays in ca
 class Trained:
     """Encodes each user and each item once, so that a pair costs only the model's `score`."""
 
-    def __init__(self, layout: Layout, weights: Weights) -> None:
-        self.layout, self.weights = layout, weights
+    def __init__(
+        self, layout: Layout, weights: Weights, scale: tuple[float, float] | None = None
+    ) -> None:
+        """`scale` is the mean and the spread that turn a rating model's scores into ratings."""
+        self.layout, self.weights, self.scale = layout, weights, scale
         users, items = self._rows()
         self._users, self._items = layout.call(
             weights.dense, lambda model: (model.encode_user(users), model.encode_item(items))
@@ -44,7 +47,8 @@ class Trained:
             return scores
 
         with torch.no_grad():
-            return self.layout.call(self.weights.dense, work)
+            scores = self.layout.call(self.weights.dense, work)
+        return scores * self.scale[1] + self.scale[0] if self.scale else scores
 
     def diagnostics(self) -> dict[str, float]:
         found = self.layout.call(self.weights.dense, lambda model: model.diagnostics(*self._rows()))

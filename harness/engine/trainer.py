@@ -6,9 +6,9 @@ from time import perf_counter
 
 import torch
 
-from harness.contract import MiniBatchParams, Scorer
+from harness.contract import MiniBatchParams, Validate
 from harness.data.schema import Interactions
-from harness.engine.batches import Batches, Block
+from harness.engine.batches import Batches, Block, rating_scale
 from harness.engine.layout import Weights
 from harness.engine.stack import Stack
 from harness.engine.trained import Trained
@@ -23,7 +23,7 @@ class Job:
     params: MiniBatchParams
     streams: Streams
     train: Interactions
-    validate: Callable[[Scorer], float]
+    validate: Validate
     refit_on: Interactions | None
 
     # Filled in by training.
@@ -63,7 +63,7 @@ class Trainer:
             began = perf_counter()
             weights = self.stack.weights(lane)
             try:
-                score = job.validate(Trained(self.layout, weights))
+                score = job.validate(self._trained(weights, job.train))
             except FitError as error:
                 job.error = f"in epoch {epoch}, {error}"
                 return True
@@ -76,18 +76,21 @@ class Trainer:
             job.scores.append(score)
             done = epoch == job.params.epochs or job.out_of_patience
             if done and job in best:
-                job.trained = Trained(self.layout, best.pop(job))
+                job.trained = self._trained(best.pop(job), job.train)
             return done
 
         def refit(job: Job, lane: int, epoch: int, loss: float) -> bool:
             if epoch == job.best_epoch:
-                job.trained = Trained(self.layout, self.stack.weights(lane))
+                job.trained = self._trained(self.stack.weights(lane), again[job])
             return epoch == job.best_epoch
 
         yield from self._phase({job: job.train for job in jobs}, select, refitting=False)
         again = {job: job.refit_on for job in jobs if job.refit_on is not None and not job.error}
         if again:
             yield from self._phase(again, refit, refitting=True)
+
+    def _trained(self, weights: Weights, rows: Interactions) -> Trained:
+        return Trained(self.layout, weights, None if self.layout.ranks else rating_scale(rows))
 
     def _phase(
         self,

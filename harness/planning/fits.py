@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import version
+from typing import cast
 
 from harness.config.sweep import Protocol
-from harness.contract import MiniBatchParams, Model, Params, StackedModel
+from harness.contract import MiniBatchParams, Model, Params, PlainModel, StackedModel
 from harness.digests import code_digest, digest
 
 RESULTS_VERSION = 1
@@ -29,6 +30,10 @@ class Recipe:
     seed: int
     fingerprint: str
     interactions: int
+    row_seconds: float  # a first guess, on one core
+    contested: bool = (
+        False  # it competes with other points of a grid, so it needs a validation score
+    )
 
     @cached_property
     def identity(self) -> str:
@@ -42,6 +47,7 @@ class Recipe:
             {name: _version(name) for name in self.model.libraries},
             self.params.model_dump(mode="json"),
             self.seed,
+            self.contested and not self.stacks,
         )
 
     @cached_property
@@ -59,15 +65,15 @@ class Recipe:
         """A first guess at a fit's training rows: the best epoch comes halfway to the limit."""
         params = self.params
         if not isinstance(params, MiniBatchParams):
-            return self.interactions
+            return self.interactions * cast(type[PlainModel], self.model).passes(params)
         best = (params.epochs + 1) // 2
         epochs = min(best + params.patience, params.epochs) + best * self.protocol.refit
-        return epochs * self.interactions * (1 + params.negatives)
+        return epochs * self.interactions * params.rows_per_interaction
 
     @cached_property
     def expected_seconds(self) -> float:
         """On one core."""
-        return self.expected_rows * self.model.cost * 1e-6
+        return self.expected_rows * self.row_seconds
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,9 @@ class Forecast:
 
     def _tallies_of(self, recipe: Recipe) -> tuple[_Tally, _Tally]:
         """The model's own, and that of all the models of its kind."""
-        return self._tallies[recipe.dataset, recipe.model], self._tallies[recipe.stacks]
+        return self._tallies[recipe.dataset, recipe.model], self._tallies[
+            recipe.stacks, recipe.model.uses_gpu
+        ]
 
     def advance(self, fit: Fit, rows: int, seconds: float) -> None:
         """`rows` and `seconds` are the fit's totals so far."""
@@ -45,7 +47,7 @@ class Forecast:
         self._running[fit] = rows, seconds
         if rows > rows_before:  # not so when a trial starts again
             for tally in self._tallies_of(fit.recipe):
-                tally.guessed_seconds += (rows - rows_before) * fit.recipe.model.cost * 1e-6
+                tally.guessed_seconds += (rows - rows_before) * fit.recipe.row_seconds
                 tally.seconds += seconds - seconds_before
 
     def finish(self, fit: Fit, rows: int, seconds: float) -> None:
@@ -65,7 +67,7 @@ class Forecast:
         work: dict[Device, float] = {"cpu": 0, "cuda": 0}
         longest = 0.0
         for recipe, count in (+self._left).items():
-            device: Device = "cuda" if recipe.stacks and devices["cuda"] else "cpu"
+            device: Device = "cuda" if recipe.model.uses_gpu and devices["cuda"] else "cpu"
             own, kind = self._tallies_of(recipe)
             length = _ratio((own.rows, own.guessed_rows), (kind.rows, kind.guessed_rows), 1)
             pace = _ratio(
@@ -73,7 +75,7 @@ class Forecast:
                 (kind.seconds, kind.guessed_seconds),
                 1 / SPEED[device],
             )
-            rows, row_seconds = recipe.expected_rows * length, recipe.model.cost * 1e-6 * pace
+            rows, row_seconds = recipe.expected_rows * length, recipe.row_seconds * pace
             # A fit that has outrun the guess is taken to be nearly done.
             rests = [max(rows - done, 0.1 * rows) for done in started[recipe]]
             waiting = count - len(rests)

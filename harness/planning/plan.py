@@ -1,6 +1,7 @@
 """Loads a sweep's data sets and lists its fits. Bad input ends here, before Ray starts."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from harness.config.loading import Study
 from harness.config.sweep import Sweep
 from harness.data.dataset import Dataset
-from harness.data.loading import DATASETS, load_dataset
+from harness.data.loading import credit_for, load_dataset
 from harness.errors import InputError, MissingDataError
 from harness.planning.fits import Fit, Recipe
 from harness.protocol.splits import settle_protocol
@@ -22,7 +23,8 @@ class Plan:
     fits: list[Fit] = field(default_factory=list)  # distinct: two labels may share a fit
     dataset_records: list[DatasetRecord] = field(default_factory=list)
     setting_records: list[SettingRecord] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # data sets, with the reason
+    refused: dict[str, str] = field(default_factory=dict)  # fit ids, with the reason
 
     def manifest(self, invocation: dict[str, Any]) -> Manifest:
         return Manifest(
@@ -63,6 +65,7 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
     name, size = study.entry.name, len(dataset.interactions)
     protocol, notes = settle_protocol(study.protocol, dataset, name)
     notes = [*dataset.notes, *notes]
+    points = Counter(setting.entry.shown for setting in study.settings)
     for setting in study.settings:
         label = setting.entry.shown
         recipe = Recipe(
@@ -74,15 +77,24 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
             seed=plan.sweep.seed,
             fingerprint=dataset.fingerprint,
             interactions=size,
+            row_seconds=setting.model.row_cost(setting.params, dataset.schema, size) * 1e-6,
+            contested=points[label] > 1,
         )
         fits = [Fit(recipe, repeat) for repeat in range(plan.sweep.repeats)]
         plan.fits += fits
+        needed = setting.model.memory(setting.params, dataset.schema, size) / 1e9
+        if needed > (allowed := plan.sweep.resources.memory_gb):
+            why = f"a fit would take {needed:,.1f} GB, and resources.memory_gb allows {allowed:g}"
+            plan.refused |= dict.fromkeys((fit.id for fit in fits), why)
+            notes.append(f"{label} is skipped: {why}")
         plan.setting_records.append(
             SettingRecord(
                 dataset=name,
                 model=label,
                 model_name=setting.entry.name,
                 params=setting.params.model_dump(mode="json"),
+                defaults=setting.params == setting.model.Params(),
+                reconstruction=setting.model.reconstruction,
                 fit_ids=[fit.id for fit in fits],
             )
         )
@@ -96,8 +108,8 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
             items=len(dataset.schema.items),
             interactions=size,
             protocol=protocol,
-            credit=DATASETS[name],
-            synthetic=name == "synthetic",
+            credit=credit_for(study.entry),
+            synthetic=name == "synthetic" and not study.entry.train,
             notes=list(dict.fromkeys(notes)),
         )
     )

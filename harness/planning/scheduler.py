@@ -38,8 +38,8 @@ class Scheduler:
         for fit in fits:
             self._work[fit.recipe.shape] += fit.recipe.expected_seconds
             if fit.id not in done:
-                self._pools[fit.recipe.stacks].setdefault(fit.repeat, []).append(fit)
-        self._stacked_count = sum(map(len, self._pools[True].values()))
+                self._pools[fit.recipe.model.uses_gpu].setdefault(fit.repeat, []).append(fit)
+        self._stacked_count = sum(fit.recipe.stacks and fit.id not in done for fit in fits)
         self._queues: dict[Device, deque[Trial]] = {"cuda": deque(), "cpu": deque()}
         self._live: Counter[Device] = Counter()
 
@@ -64,9 +64,9 @@ class Scheduler:
         self._live[trial.device] -= 1
 
     def _next_wave(self, device: Device, devices: Mapping[Device, int]) -> list[Trial]:
-        """The wave's trials, longest first. Where there is a GPU, stacked fits all go to it."""
+        """The wave's trials, longest first. Every fit that can use a GPU does, if there is one."""
         kinds = [True] if device == "cuda" else [False] if devices["cuda"] else [True, False]
-        pools = [self._pools[stacks] for stacks in kinds]
+        pools = [self._pools[uses_gpu] for uses_gpu in kinds]
         size = self.resources.cohort_size or _COHORT[device]
         if device == "cpu" and not self.resources.cohort_size:  # few fits, many cores
             size = min(size, max(1, ceil(self._stacked_count / devices["cpu"])))

@@ -1,5 +1,7 @@
 """Metrics from per-user evidence. Fits and reports both use these."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 
@@ -13,3 +15,10 @@ def rank_metric(name: str, ranks: np.ndarray) -> np.ndarray:
 def evidence_for(name: str) -> str:
     """The column of a fit's per-user evidence that a metric comes from."""
     return "full_rank" if name.startswith("full_") else "rank"
+
+
+def error_metric(name: str, evidence: Mapping[str, np.ndarray]) -> float:
+    """`rmse` or `mae`, pooled over the rows that the evidence's sums cover."""
+    column = "squared_error" if name == "rmse" else "absolute_error"
+    mean = float(evidence[column].sum() / evidence["count"].sum())
+    return mean**0.5 if name == "rmse" else mean

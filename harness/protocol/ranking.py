@@ -1,28 +1,18 @@
 """Scores a trained model on one repeat of the ranking task."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from harness.config.sweep import Protocol
 from harness.contract import Scorer
-from harness.data.schema import Interactions, Schema
-from harness.errors import FitError
+from harness.data.schema import Interactions
+from harness.protocol.judge import Judge, blocks, checked_scores
 from harness.protocol.metrics import evidence_for, rank_metric
-from harness.protocol.splits import Split
-from harness.protocol.streams import Streams
 from harness.protocol.untouched import Untouched
 
-_PAIRS_AT_ONCE = 1 << 22
 
-
-class RankingJudge:
-    def __init__(self, split: Split, schema: Schema, protocol: Protocol, streams: Streams) -> None:
-        self.split, self.schema, self.protocol, self.streams = split, schema, protocol, streams
-
+class RankingJudge(Judge):
     @cached_property
     def validation_candidates(self) -> np.ndarray:
         """Each user's held-out item, then its rivals. The test items play no part in them."""
@@ -31,6 +21,8 @@ class RankingJudge:
     @cached_property
     def test_candidates(self) -> np.ndarray:
         known, test = self.split.known, self.split.test
+        if self.split.negatives is not None:
+            return np.column_stack([test.item, self.split.negatives])
         width = len(self.schema.items)
         pairs = [rows.user.astype(np.int64) * width + rows.item for rows in (known, test)]
         touched = Interactions(*np.divmod(np.sort(np.concatenate(pairs), kind="stable"), width))
@@ -42,17 +34,15 @@ class RankingJudge:
         return np.column_stack([held.item, rivals])
 
     def validate(self, scorer: Scorer) -> float:
-        """The selection metric on validation data."""
         ranks = _sampled_ranks(scorer, self.split.validation.user, self.validation_candidates)
         return float(rank_metric(self.protocol.select, ranks).mean())
 
     def test(self, scorer: Scorer) -> tuple[dict[str, float], dict[str, np.ndarray]]:
-        """The test metrics, and the per-user evidence that they are the means of."""
         test = self.split.test
         evidence = {
             "user": test.user,
             "item": test.item,
-            "activity": np.bincount(self.split.known.user)[test.user].astype(np.int32),
+            "activity": self.activity[test.user],
             "rank": _sampled_ranks(scorer, test.user, self.test_candidates),
         }
         if self.protocol.full:
@@ -68,9 +58,9 @@ class RankingJudge:
         known, test = self.split.known, self.split.test
         catalogue = np.arange(len(self.schema.items), dtype=np.int32)[None]
         ranks = []
-        for block in _blocks(len(test), catalogue.size):
+        for block in blocks(len(test), catalogue.size):
             users = test.user[block]
-            scores = _score(scorer, users, catalogue)
+            scores = checked_scores(scorer, users, catalogue)
             held = torch.tensor(test.item[block, None], dtype=torch.int64, device=scores.device)
             ahead = scores >= scores.gather(1, held)
             seen = slice(*np.searchsorted(known.user, [users[0], users[-1] + 1]))
@@ -81,22 +71,11 @@ class RankingJudge:
         return torch.cat(ranks).cpu().numpy()
 
 
-def _blocks(users: int, items: int) -> Iterator[slice]:
-    step = max(1, _PAIRS_AT_ONCE // items)
-    return (slice(start, start + step) for start in range(0, users, step))
-
-
-def _score(scorer: Scorer, users: np.ndarray, items: np.ndarray) -> Tensor:
-    scores = torch.as_tensor(scorer.score(users[:, None], items))
-    if scores.max().isnan():  # max passes any NaN on
-        raise FitError("the model scored NaN. If its training diverged, lower lr")
-    return scores.expand(len(users), items.shape[1])
-
-
 def _sampled_ranks(scorer: Scorer, users: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """The first candidate's rank. It counts itself, and an equal score counts against it."""
+    """The first candidate's rank. An equal score counts against it, but copies of it do not."""
     ranks = []
-    for block in _blocks(*candidates.shape):
-        scores = _score(scorer, users[block], candidates[block])
-        ranks.append((scores >= scores[:, :1]).sum(1, dtype=torch.int32))
+    for block in blocks(*candidates.shape):
+        scores = checked_scores(scorer, users[block], candidates[block])
+        rival = torch.tensor(candidates[block] != candidates[block, :1], device=scores.device)
+        ranks.append(1 + ((scores >= scores[:, :1]) & rival).sum(1, dtype=torch.int32))
     return torch.cat(ranks).cpu().numpy()

@@ -10,7 +10,8 @@ from harness.data.schema import Interactions
 from harness.errors import InputError
 from harness.protocol.streams import Streams
 
-FEWEST_INTERACTIONS = 3  # one each to train, validate and test
+TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1  # of all ratings, and of those that the test leaves
+_FEWEST_RATINGS = 10
 
 
 @dataclass(frozen=True)
@@ -19,46 +20,103 @@ class Split:
     validation: Interactions
     known: Interactions  # training and validation rows together
     test: Interactions
+    negatives: np.ndarray | None = None  # the test items' rivals, where they are given
 
 
 def settle_protocol(protocol: Protocol, dataset: Dataset, name: str) -> tuple[Protocol, list[str]]:
     """The protocol with its split decided for this data set, and notes on the users left out."""
-    timed = dataset.interactions.time is not None
-    split = protocol.split or ("latest" if timed else "random")
-    if split == "latest" and not timed:
+    rows, given = dataset.interactions, dataset.test is not None
+    by_time = protocol.task == "ranking" and rows.time is not None
+    split = protocol.split or ("given" if given else "latest" if by_time else "random")
+    if split == "latest" and not by_time:
         raise InputError(f"{name} has no times, so split: latest cannot work. Use split: random.")
-    short, crowded = _untestable(dataset, protocol)
+    if (split == "given") != given:
+        raise InputError(f"{name}: split: given and the keys train and test only go together.")
+    if dataset.test is not None and not dataset.test.any():
+        raise InputError(f"{name}: every test row is also a training row.")
+    changes: dict[str, object] = {"split": split}
+    if dataset.negatives is not None:
+        changes["candidates"] = dataset.negatives.shape[1]
+    protocol = protocol.model_copy(update=changes)
+
+    if protocol.task == "ranking":
+        return protocol, _check_ranking(dataset, protocol, name)
+    if rows.rating is None:
+        raise InputError(f"{name} has no ratings. Name their column, as columns: {{rating: ...}}.")
+    if (len(rows) if dataset.test is None else (~dataset.test).sum()) < _FEWEST_RATINGS:
+        raise InputError(f"{name} has under {_FEWEST_RATINGS} ratings, too few to split.")
+    return protocol, []
+
+
+def _check_ranking(dataset: Dataset, protocol: Protocol, name: str) -> list[str]:
+    rows, notes = dataset.interactions, []
+    short, crowded = _left_out(rows, dataset, protocol, fewest=3)
     reasons = {
-        f"have under {FEWEST_INTERACTIONS} interactions": int(short.sum()),
-        f"leave under {protocol.candidates} items untouched": int(crowded.sum()),
+        "have under 3 interactions": short,
+        f"leave under {protocol.candidates} items untouched": crowded,
     }
-    notes = [f"{count:,} users {reason}" for reason, count in reasons.items() if count]
-    if (short | crowded).all():
+    if dataset.test is not None:
+        users = rows.user[dataset.test]
+        if len(again := users[1:][np.diff(users) == 0]):
+            raise InputError(
+                f"{name}: user {dataset.schema.users.ids[again[0]]} has several test rows. "
+                "The ranking task takes one test item per user."
+            )
+        validated = ~np.logical_or(*_left_out(rows.take(~dataset.test), dataset, protocol, 2))
+        tested = _tested_as_given(dataset, protocol)
+        if count := len(users) - tested[users].sum():
+            notes.append(f"{count:,} users leave under {protocol.candidates} items untouched")
+        possible = validated.any() and tested[users].any()
+    else:
+        notes = [f"{mask.sum():,} users {reason}" for reason, mask in reasons.items() if mask.any()]
+        possible = not (short | crowded).all()
+    if not possible:
+        why = " and ".join(notes) or "none has two training rows and enough untouched items"
         advice = "Lower protocol.candidates." if crowded.any() else "Use more data."
-        raise InputError(f"No user of {name} can be tested: {' and '.join(notes)}. {advice}")
-    notes = [f"{note}, so they are trained on but not tested" for note in notes]
-    return protocol.model_copy(update={"split": split}), notes
+        raise InputError(f"No user of {name} can be tested: {why}. {advice}")
+    return [f"{note}, so they are trained on but not tested" for note in notes]
 
 
-def _untestable(dataset: Dataset, protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the users with too few interactions, and of others with too few untouched items."""
-    counts = np.bincount(dataset.interactions.user, minlength=len(dataset.schema.users))
-    short = counts < FEWEST_INTERACTIONS
+def _left_out(
+    rows: Interactions, dataset: Dataset, protocol: Protocol, fewest: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the users with too few rows, and of the others with too few untouched items."""
+    counts = np.bincount(rows.user, minlength=len(dataset.schema.users))
+    short = counts < fewest
     return short, ~short & (len(dataset.schema.items) - counts < protocol.candidates)
 
 
+def _tested_as_given(dataset: Dataset, protocol: Protocol) -> np.ndarray:
+    crowded = _left_out(dataset.interactions, dataset, protocol, fewest=0)[1]
+    return ~crowded | (dataset.negatives is not None)
+
+
 def make_split(dataset: Dataset, protocol: Protocol, streams: Streams) -> Split:
-    tested = ~np.logical_or(*_untestable(dataset, protocol))
-    latest = protocol.split == "latest"
+    """Validation rows are carved from the training side in the way that the test rows were."""
+    everything = dataset.interactions
+    latest = protocol.split != "random"
 
-    def hold_out(rows: Interactions, purpose: str) -> tuple[Interactions, Interactions]:
-        held = _one_per_user(rows, latest, streams.lots(purpose, rows.user, rows.item))
-        held &= tested[rows.user]
-        return rows.take(~held), rows.take(held)
+    def held_out(rows: Interactions, purpose: str, share: float, users: np.ndarray) -> np.ndarray:
+        lots = streams.lots(purpose, rows.user, rows.item)
+        if protocol.task == "ranking":
+            return _one_per_user(rows, latest, lots) & users[rows.user]
+        count = max(1, round(share * len(rows)))
+        return lots < np.partition(lots, count)[count]
 
-    known, test = hold_out(dataset.interactions, "test split")
-    train, validation = hold_out(known, "validation split")
-    return Split(train, validation, known, test)
+    if dataset.test is None:
+        # A row each to train, validate and test.
+        users = ~np.logical_or(*_left_out(everything, dataset, protocol, fewest=3))
+        tested = held_out(everything, "test split", TEST_SHARE, users)
+        known = everything.take(~tested)
+    else:
+        known, tested = everything.take(~dataset.test), dataset.test
+        users = ~np.logical_or(*_left_out(known, dataset, protocol, fewest=2))
+        if protocol.task == "ranking":
+            tested = tested & _tested_as_given(dataset, protocol)[everything.user]
+    held = held_out(known, "validation split", VALIDATION_SHARE, users)
+    return Split(
+        known.take(~held), known.take(held), known, everything.take(tested), dataset.negatives
+    )
 
 
 def _one_per_user(rows: Interactions, latest: bool, lots: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from harness.store.manifest import FORMAT_VERSION, Manifest
 from harness.store.result import FitResult
 
 _LOCK = ".lock"
-_COUNTS = ("best_epoch", "parameter_count", "train_rows")
+_COUNTS = ("best_epoch", "parameter_count", "train_rows", "known_rows", "test_rows", "cold_rows")
 _MEASURES = (*_COUNTS, "hit_epoch_cap", "device", "compiled", "train_seconds")
 _TYPES = {"repeat": "int64", "error": "string", "hit_epoch_cap": "boolean", "compiled": "boolean"}
 

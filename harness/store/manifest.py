@@ -33,6 +33,8 @@ class SettingRecord(BaseModel):
     model: str  # the label
     model_name: str
     params: dict[str, Any]
+    defaults: bool
+    reconstruction: bool
     fit_ids: list[str]  # by repeat
 
 

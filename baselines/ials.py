@@ -1,0 +1,57 @@
+"""Implicit alternating least squares (Hu, Koren and Volinsky, 2008), through `implicit`."""
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+from scipy.sparse import csr_matrix
+
+from harness.contract import Params, PlainModel, Selection, Validate
+from harness.data.schema import Interactions
+
+PENALTIES = (1.0, 3.0, 10.0, 30.0, 100.0)
+
+
+class IALSParams(Params):
+    dim: PositiveInt = 64
+    alpha: PositiveFloat = 3  # the confidence of a positive, where other cells have 1
+    iterations: PositiveInt = 12
+    penalty: PositiveFloat | None = None  # None: the best of PENALTIES on validation data
+
+
+class IALS(PlainModel):
+    Params = IALSParams
+    libraries = ("implicit",)
+    cost = 2.0
+
+    @classmethod
+    def passes(cls, params: IALSParams) -> int:
+        return params.iterations
+
+    def select(self, train: Interactions, validate: Validate) -> Selection | None:
+        return self.choose("penalty", PENALTIES, train, validate)
+
+    def fit(self, train: Interactions) -> None:
+        from implicit.cpu.als import AlternatingLeastSquares
+        from threadpoolctl import threadpool_limits
+
+        shape = len(self.schema.users), len(self.schema.items)
+        seen = csr_matrix((np.ones(len(train), np.float32), (train.user, train.item)), shape)
+        with threadpool_limits(1):
+            model = AlternatingLeastSquares(
+                factors=self.params.dim,
+                regularization=self.params.penalty,
+                alpha=self.params.alpha,
+                iterations=self.params.iterations,
+                num_threads=1,
+                random_state=self.context.seed % 2**32,
+            )
+            model.fit(seen, show_progress=False)
+        self.users, self.items = model.user_factors, model.item_factors
+
+    def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        vectors = self.users[users[:, 0]]
+        if len(items) == 1:
+            return vectors @ self.items[items[0]].T
+        return np.column_stack([np.vecdot(vectors, self.items[column]) for column in items.T])
+
+    def parameter_count(self) -> int:
+        return self.users.size + self.items.size

@@ -1,0 +1,24 @@
+"""NeuMF (He et al., 2017): GMF beside an MLP, each with its own tables. It is not pre-trained."""
+
+from torch import Tensor
+
+from harness.data.schema import Schema
+from harness.models.layers import IdModel, Projection, Tower, TowerParams, join
+
+
+class NeuMF(IdModel):
+    Params = TowerParams
+    cost = 1.3
+
+    def __init__(self, params: TowerParams, schema: Schema) -> None:
+        super().__init__(params, schema)
+        # One output layer over both branches, joined, is the sum of these two.
+        self.gmf = Projection(params.dim, params.init_std, bias=False)
+        self.mlp = Tower(2 * params.dim, params)
+
+    def id_tables(self, params: TowerParams) -> dict[str, tuple[int, float]]:
+        return dict.fromkeys(["gmf", "mlp"], (params.dim, params.init_std))
+
+    def score(self, user: Tensor, item: Tensor) -> Tensor:
+        (p_gmf, p_mlp), (q_gmf, q_mlp) = user.chunk(2, dim=-1), item.chunk(2, dim=-1)
+        return self.gmf(p_gmf * q_gmf) + self.mlp(join(p_mlp, q_mlp))

@@ -1,0 +1,123 @@
+"""SVD, SVD++, NMF and the bias model, through Surprise itself and with its defaults."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import surprise
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from harness.contract import Params, PlainModel
+from harness.data.schema import Interactions, Schema
+
+
+class SurpriseModel(PlainModel):
+    task = "rating"
+    libraries = ("scikit-surprise",)
+    shift = 0.0  # added to the ratings that Surprise sees
+
+    @classmethod
+    def passes(cls, params: Any) -> int:
+        return params.iterations
+
+    @abstractmethod
+    def algorithm(self, params: Any, seed: int) -> Any: ...
+
+    def fit(self, train: Interactions) -> None:
+        ratings = train.ratings.astype(float) + self.shift
+        # Surprise's SGD takes rows in the order given, and sorted ids would bias it.
+        order = np.random.default_rng(self.context.seed).permutation(len(train))
+        columns = (column[order].tolist() for column in (train.user, train.item, ratings))
+        source = surprise.Dataset(surprise.Reader(rating_scale=(ratings.min(), ratings.max())))
+        rows = source.construct_trainset([(*row, None) for row in zip(*columns, strict=True)])
+        self.fitted = self.algorithm(self.params, self.context.seed % 2**32).fit(rows)
+
+    def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        users, items = np.broadcast_arrays(users, items)
+        pairs = zip(users.ravel().tolist(), items.ravel().tolist(), strict=True)
+        # Surprise's own clipping would turn NaN into a rating.
+        ratings = [self.fitted.predict(user, item, clip=False).est for user, item in pairs]
+        return np.reshape(ratings, users.shape) - self.shift
+
+    def parameter_count(self) -> int:
+        names = ("pu", "qi", "yj", *(("bu", "bi") if getattr(self.fitted, "biased", True) else ()))
+        return sum(np.size(getattr(self.fitted, name, [])) for name in names)
+
+
+class SVDParams(Params):
+    dim: PositiveInt = 100
+    iterations: PositiveInt = 20
+    learning_rate: PositiveFloat = 0.005
+    penalty: NonNegativeFloat = 0.02
+
+
+def _sgd_options(params: SVDParams, seed: int) -> dict[str, Any]:
+    return {
+        "n_factors": params.dim,
+        "n_epochs": params.iterations,
+        "lr_all": params.learning_rate,
+        "reg_all": params.penalty,
+        "random_state": seed,
+    }
+
+
+class SVD(SurpriseModel):
+    Params = SVDParams
+    cost = 0.3
+
+    def algorithm(self, params: SVDParams, seed: int) -> Any:
+        return surprise.SVD(**_sgd_options(params, seed))
+
+
+class SVDppParams(SVDParams):
+    dim: PositiveInt = 20
+    learning_rate: PositiveFloat = 0.007
+
+
+class SVDpp(SurpriseModel):
+    Params = SVDppParams
+
+    @classmethod
+    def row_cost(cls, params: SVDppParams, schema: Schema, interactions: int) -> float:
+        return (
+            0.003 * params.dim * interactions / len(schema.users)
+        )  # a row visits its user's items
+
+    def algorithm(self, params: SVDppParams, seed: int) -> Any:
+        return surprise.SVDpp(**_sgd_options(params, seed), cache_ratings=True)
+
+
+class NMFParams(Params):
+    dim: PositiveInt = 15
+    iterations: PositiveInt = 50
+    penalty: NonNegativeFloat = 0.06
+
+
+class NMF(SurpriseModel):
+    Params = NMFParams
+    cost = 0.15
+
+    def fit(self, train: Interactions) -> None:
+        # Its updates divide by zero for a user whose ratings are all 0, and are wrong below 0.
+        lowest = float(train.ratings.min())
+        self.shift = 1 - lowest if lowest <= 0 else 0
+        super().fit(train)
+
+    def algorithm(self, params: NMFParams, seed: int) -> Any:
+        penalties = {"reg_pu": params.penalty, "reg_qi": params.penalty}
+        return surprise.NMF(params.dim, params.iterations, random_state=seed, **penalties)
+
+
+class BiasParams(Params):
+    iterations: PositiveInt = 10
+    user_penalty: NonNegativeFloat = 15
+    item_penalty: NonNegativeFloat = 10
+
+
+class Bias(SurpriseModel):
+    Params = BiasParams
+    cost = 0.3
+
+    def algorithm(self, params: BiasParams, seed: int) -> Any:
+        penalties = {"reg_u": params.user_penalty, "reg_i": params.item_penalty}
+        return surprise.BaselineOnly({"n_epochs": params.iterations, **penalties}, verbose=False)

@@ -1,0 +1,82 @@
+"""Fits a cohort of stacked models on the engine."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+import torch
+
+from harness.contract import MiniBatchParams, StackedModel
+from harness.data.dataset import Dataset
+from harness.engine.cpu_stack import CpuStack
+from harness.engine.device_stack import DeviceStack
+from harness.engine.gradient import can_compile
+from harness.engine.layout import Layout
+from harness.engine.trainer import Job, Position, Trainer
+from harness.errors import FitError
+from harness.fitting.outcomes import Progress, failure, make_judge, success
+from harness.planning.fits import Fit
+from harness.planning.trials import SPEED, Cohort
+from harness.protocol.judge import Judge
+from harness.store.result import FitResult
+
+_REBUILD_SECONDS = {True: 5.0, False: 0.1}  # to compile or trace a narrower stack
+
+
+def make_job(fit: Fit, judge: Judge) -> Job:
+    refit_on = judge.split.known if judge.protocol.refit else None
+    params = cast(MiniBatchParams, fit.recipe.params)
+    return Job(params, judge.streams, judge.split.train, judge.validate, refit_on)
+
+
+def make_trainer(cohort: Cohort, dataset: Dataset, device: torch.device) -> Trainer:
+    model, params = cast(type[StackedModel], cohort.recipe.model), cohort.recipe.params
+    layout = Layout(model, cast(MiniBatchParams, params), dataset.schema, device)
+    compiled = can_compile(device) if cohort.compile == "auto" else cohort.compile
+    stack = CpuStack(layout, compiled) if device.type == "cpu" else DeviceStack(layout, compiled)
+    row_seconds = cohort.recipe.row_seconds / SPEED["cpu" if device.type == "cpu" else "cuda"]
+    return Trainer(stack, cohort.width, _REBUILD_SECONDS[compiled] / row_seconds)
+
+
+def run_stacked(
+    cohort: Cohort, dataset: Dataset, device: torch.device
+) -> Iterator[Progress | FitResult]:
+    by_repeat = {fit.repeat: fit for fit in cohort.fits}
+    judges = {repeat: make_judge(fit, dataset) for repeat, fit in by_repeat.items()}
+    running = {make_job(fit, judges[fit.repeat]): fit for fit in cohort.fits}
+    trainer = make_trainer(cohort, dataset, device)
+
+    for event in trainer.train(list(running)):
+        if isinstance(event, Position):
+            yield Progress(
+                event,
+                {
+                    f.id: (j.rows, j.train_seconds + j.validation_seconds)
+                    for j, f in running.items()
+                },
+            )
+            continue
+        job, fit = event, running.pop(event)
+        if job.trained is None:
+            yield failure(fit, FitError(job.error))
+            continue
+        curve = np.array(job.scores) * fit.recipe.protocol.sign
+        values = {
+            f"val_{fit.recipe.protocol.select}": curve[job.best_epoch - 1].item(),
+            "best_epoch": job.best_epoch,
+            "hit_epoch_cap": not job.out_of_patience,
+            "parameter_count": trainer.layout.parameter_count,
+            "train_rows": job.rows,
+            "train_seconds": job.train_seconds,
+            "validation_seconds": job.validation_seconds,
+            "compiled": trainer.stack.compiled,
+        }
+        diagnostics = job.trained.diagnostics()
+        arrays = {
+            "curve.loss": np.array(job.losses),
+            "curve.validation": curve,
+            "diagnostics.name": np.array(list(diagnostics), dtype=str),
+            "diagnostics.value": np.array(list(diagnostics.values())),
+        }
+        yield success(fit, judges[fit.repeat], job.trained, device, values, arrays)
+        job.trained = None  # its memory is not needed while the others go on

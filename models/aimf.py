@@ -1,0 +1,189 @@
+"""AIMF: attention interaction matrix factorisation, and its ablations.
+
+As printed, the model adds each training rating to its own prediction (Eq. 26), so it learns to
+copy, and predicts near zero for unseen cells. The `masked` preset hides the ratings that it takes
+the loss on. The `literal` preset is the paper's, whose learning rate of 0.5 learns little.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from harness.contract import Params, PlainModel, Selection, Validate
+from harness.data.schema import Interactions, Schema
+from harness.models.aimf_layers import SlideAttention, UserAttention, dot_cells
+from harness.models.layers import ReluLayers, linear
+from harness.models.nmf import factorise
+
+LEARNING_RATES = {"masked": 0.003, "literal": 0.5}
+VALIDATE_EVERY = 10  # steps
+_MLP_STD = 0.1  # the paper's variance of 0.01
+
+
+class AIMFParams(Params):
+    preset: Literal["masked", "literal"] = "masked"
+    dim: PositiveInt = 5
+    hidden: Annotated[list[PositiveInt], Field(min_length=1)] = [150, 100, 10]
+    slide: Literal["equation", "algorithm"] = "equation"
+    steps: PositiveInt = 2000
+    stall: PositiveInt = 300  # steps without a better validation score
+    learning_rate: PositiveFloat = LEARNING_RATES["masked"]
+    mask: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    nmf_iterations: PositiveInt = 100
+    mlp: bool = True
+    self_attention: bool = True
+    slide_attention: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rate_of_the_preset(cls, data: dict[str, Any]) -> dict[str, Any]:
+        preset = str(data.get("preset", cls.model_fields["preset"].default))
+        return {"learning_rate": LEARNING_RATES.get(preset, 1), **data}
+
+
+class Network(nn.Module):
+    def __init__(self, params: AIMFParams, p: Tensor, q: Tensor) -> None:
+        super().__init__()
+        dim, sizes = params.dim, [params.dim, *params.hidden]
+        self.p, self.q = nn.Parameter(p), nn.Parameter(q)
+        self.user_mlp, self.item_mlp = (  # Eq. 4–8
+            nn.Sequential(ReluLayers(sizes, _MLP_STD), linear(sizes[-1], dim, _MLP_STD))
+            if params.mlp
+            else nn.Identity()
+            for _ in range(2)
+        )
+        self.slide = SlideAttention(dim, params.slide) if params.slide_attention else None
+        self.among_users = UserAttention(len(q), dim) if params.self_attention else None
+        self.activation = nn.PReLU(init=0.25)
+
+    def forward(self, ratings: Tensor, users: Tensor, items: Tensor) -> Tensor:
+        """The cells (users, items) of the prediction, from the scaled ratings (M, N)."""
+        left, right = self.user_mlp(self.p), self.item_mlp(self.q)
+        if self.slide:
+            left, right = self.slide(left, right)
+        fused = dot_cells(left, right, users, items)
+        if self.among_users:
+            fused = fused + self.among_users(ratings, users, items)  # Eq. 27
+        return self.activation(fused)  # Eq. 29
+
+    def penalty(self) -> Tensor:
+        return self.p.norm() / len(self.p) + self.q.norm() / len(self.q)  # Eq. 30
+
+
+class AIMF(PlainModel):
+    Params: ClassVar[type[AIMFParams]] = AIMFParams
+    task = "rating"
+    uses_gpu = True
+
+    @classmethod
+    def passes(cls, params: AIMFParams) -> int:
+        return params.steps
+
+    @classmethod
+    def memory(cls, params: AIMFParams, schema: Schema, interactions: int) -> float:
+        users, items = len(schema.users), len(schema.items)
+        layers = 3 * (users + items) * sum(params.hidden)
+        return 4 * (users * items + layers + interactions * (20 + 16 * params.dim))
+
+    @classmethod
+    def row_cost(cls, params: AIMFParams, schema: Schema, interactions: int) -> float:
+        users, items = len(schema.users), len(schema.items)
+        dense = params.self_attention * users * (0.005 * users + 0.002 * items)
+        dense += params.slide_attention * (params.slide == "algorithm") * 0.03 * users * items
+        return 0.05 + (dense + users + items) / interactions
+
+    def _start(self, train: Interactions) -> tuple[Tensor, Tensor]:
+        """Set up the scaled ratings and the network, and give the training cells."""
+        device, params = self.context.device, self.params
+        # Into (0, 1], with 0 for unrated (Eq. 1). A scale that reaches 0 is spread as stars are.
+        low, high = float(train.ratings.min()), float(train.ratings.max())
+        self.zero = 0 if low > 0 else low - ((high - low) / 4 or 1)
+        self.span = high - self.zero
+        users, items = (torch.tensor(x, device=device).long() for x in (train.user, train.item))
+        self.ratings = torch.zeros(len(self.schema.users), len(self.schema.items), device=device)
+        self.ratings[users, items] = (
+            torch.tensor(train.ratings).to(device) - self.zero
+        ) / self.span
+
+        with torch.random.fork_rng(devices=[]):
+            generator = torch.default_generator.manual_seed(self.context.seed)
+            masked = params.preset == "masked"
+            p, q = factorise(self.ratings, params.dim, params.nmf_iterations, masked, generator)
+            self.network = Network(params, p, q).to(device)
+        return users, items
+
+    def _train(self, train: Interactions) -> Iterator[tuple[int, float]]:
+        """Full-batch Adam. Every few steps, yields the step and its loss."""
+        users, items = self._start(train)
+        params, targets = self.params, self.ratings[users, items]
+        optimiser = torch.optim.Adam(self.network.parameters(), params.learning_rate, fused=True)
+        generator = torch.Generator(users.device).manual_seed(self.context.seed + 1)
+        cells, wanted = (users, items), targets
+        for step in range(1, params.steps + 1):
+            if params.preset == "masked":
+                lots = torch.rand(len(users), generator=generator, device=users.device)
+                (hidden,) = (lots <= lots.min().clamp(min=params.mask)).nonzero(as_tuple=True)
+                cells, wanted = (users[hidden], items[hidden]), targets[hidden]
+                self.ratings[cells] = 0
+            loss = (self.network(self.ratings, *cells) - wanted).square().mean()
+            optimiser.zero_grad()
+            (loss + self.network.penalty()).backward()
+            optimiser.step()
+            self.ratings[cells] = wanted
+            if step % VALIDATE_EVERY == 0 or step == params.steps:
+                self.context.progress(step)
+                yield step, loss.item()
+
+    def select(self, train: Interactions, validate: Validate) -> Selection:
+        steps, losses, scores, best = [], [], [], 0
+        for step, loss in self._train(train):
+            steps.append(step)
+            losses.append(loss)
+            scores.append(validate(self))
+            best = scores.index(max(scores))
+            if step - steps[best] >= self.params.stall:
+                break
+        curve: dict[str, list[Any]] = {"step": steps, "loss": losses, "validation": scores}
+        capped = steps[-1] - steps[best] < self.params.stall
+        return Selection(
+            {"steps": steps[best]}, scores[best], steps[-1], curve, steps[best], capped
+        )
+
+    def fit(self, train: Interactions) -> None:
+        for _ in self._train(train):
+            pass
+
+    @torch.no_grad()
+    def score(self, users: np.ndarray, items: np.ndarray) -> Tensor:
+        cells = torch.tensor(
+            np.stack(np.broadcast_arrays(users, items)), device=self.context.device
+        )
+        scaled = self.network(self.ratings, *cells.long().flatten(1))
+        return (scaled * self.span + self.zero).view(cells.shape[1:])
+
+    def parameter_count(self) -> int:
+        return sum(weights.numel() for weights in self.network.parameters())
+
+
+class AIMFLiteral(AIMF):
+    class Params(AIMFParams):
+        preset: Literal["masked", "literal"] = "literal"
+
+
+class AIMFSS(AIMF):
+    class Params(AIMFParams):
+        mlp: bool = False
+
+
+class AIMFSM(AIMF):
+    class Params(AIMFParams):
+        self_attention: bool = False
+
+
+class AIMFMS(AIMF):
+    class Params(AIMFParams):
+        slide_attention: bool = False

@@ -1,0 +1,33 @@
+"""AIMF's starting factors (Eq. 2–3): non-negative, by Lee and Seung's multiplicative updates."""
+
+import torch
+from torch import Tensor
+
+_TINY = 1e-9
+
+
+def factorise(
+    ratings: Tensor, dim: int, iterations: int, observed_only: bool, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """P (users, dim) and Q (items, dim) with PQᵀ near `ratings`, whose unrated cells are 0."""
+    user, item = ratings.nonzero(as_tuple=True)
+    size = (ratings.sum() / (len(user) if observed_only else ratings.numel()) / dim) ** 0.5
+    p, q = (
+        size * (0.5 + torch.rand(n, dim, generator=generator)).to(ratings) for n in ratings.shape
+    )
+    values = ratings[user, item].unsqueeze(1)
+
+    def update(own: Tensor, own_ids: Tensor, other: Tensor, other_ids: Tensor) -> Tensor:
+        met = other.index_select(0, other_ids)
+        wanted = torch.zeros_like(own).index_add_(0, own_ids, values * met)
+        if not observed_only:
+            return own * wanted / (own @ (other.T @ other) + _TINY)
+        fitted = (own.index_select(0, own_ids) * met).sum(1, keepdim=True)
+        reached = torch.zeros_like(own).index_add_(0, own_ids, fitted * met)
+        # A user or item with no rating has nothing to fit, and stays at the average start.
+        return torch.where(reached > 0, own * wanted / (reached + _TINY), size)
+
+    for _ in range(iterations):
+        p = update(p, user, q, item)
+        q = update(q, item, p, user)
+    return p, q
