@@ -1,7 +1,7 @@
 """DeepHAMF (Li, Su and Wu, 2023), reconstructed from its abstract."""
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.contract import MiniBatchParams
@@ -21,7 +21,8 @@ class DeepHAMFParams(TowerShape, MiniBatchParams):
     dim: PositiveInt = 32
     depth: PositiveInt = 2
     attention_dim: PositiveInt = 16
-    l2: NonNegativeFloat = 0.05
+    l2: NonNegativeFloat = 0.2
+    init_std: PositiveFloat = 0.03
 
 
 class Level(nn.Module):

@@ -10,7 +10,7 @@ from harness.models.layers import IdModel, Tower, TowerShape, join
 
 class DNNMFParams(TowerShape, MiniBatchParams):
     dim: PositiveInt = 32
-    l2: NonNegativeFloat = 0.05
+    l2: NonNegativeFloat = 0.3
 
 
 class DNNMF(IdModel):

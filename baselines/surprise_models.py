@@ -84,7 +84,7 @@ class SVDpp(SurpriseModel):
         )  # a row visits its user's items
 
     def algorithm(self, params: SVDppParams, seed: int) -> Any:
-        return surprise.SVDpp(**_sgd_options(params, seed), cache_ratings=True)
+        return surprise.SVDpp(**_sgd_options(params, seed))
 
 
 class NMFParams(Params):

@@ -2,8 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
+
+from harness.models.narrow_attention import attention
 
 HEADS = 2
 _CELLS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}  # on a CPU, what stays in cache
@@ -63,12 +64,8 @@ class UserAttention(nn.Module):
 
     def attend(self, ratings: Tensor) -> Tensor:
         """(M, heads · d), which `output` takes back to N."""
-        parts = self.project(ratings).view(len(ratings), 3, 1, HEADS, -1).permute(1, 2, 3, 0, 4)
-        # The fused kernels, which never hold the M×M scores, want a width that 8 divides.
-        dim = parts.shape[-1]
-        q, k, v = nn.functional.pad(parts, (0, -dim % 8))
-        mixed = scaled_dot_product_attention(q, k, v, scale=dim**-0.5)
-        return mixed[0, :, :, :dim].transpose(0, 1).flatten(1)
+        parts = self.project(ratings).view(len(ratings), 3, HEADS, -1).permute(1, 2, 0, 3)
+        return attention(*parts).transpose(0, 1).flatten(1)
 
     def forward(self, ratings: Tensor, users: Tensor, items: Tensor) -> Tensor:
         mixed, back = self.attend(ratings), self.output.weight

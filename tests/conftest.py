@@ -25,3 +25,10 @@ def real_data():
     if not os.environ.get("HARNESS_DATA_DIR"):
         pytest.skip("HARNESS_DATA_DIR is not set")
     return Path(os.environ["HARNESS_DATA_DIR"])
+
+
+@pytest.fixture(autouse=True)
+def ordinary_arithmetic():
+    """A trial flushes denormals on its thread, and Hypothesis refuses to run so."""
+    yield
+    torch.set_flush_denormal(False)

@@ -14,7 +14,8 @@ from harness.engine.layout import Layout
 from harness.registry import find_model
 from tests.builders import CPU, synthetic
 
-STACKED = ["gmf", "gmf_mlp", "concat", "sum_pooling", "ifdnamf"]
+STACKED = ["gmf", "gmf_mlp", "concat", "sum_pooling", "ifdnamf", "mf", "neumf"]
+RATING = ["dnnmf", "deephamf"]
 LANES = [{"lr": 0.001, "l2": 0.0}, {"lr": 0.003, "l2": 0.01}]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -45,7 +46,7 @@ def gaps(name, kind, dtype, epsilon, compiled=False, device=CPU):
 
 
 @pytest.mark.parametrize("kind", [CpuStack, DeviceStack])
-@pytest.mark.parametrize("name", STACKED)
+@pytest.mark.parametrize("name", STACKED + RATING)
 def test_exact_as_epsilon_vanishes(name, kind):
     # Not smaller: Adam would blow the rounding of a gradient that is truly 0 up to a whole step.
     for gap, moved in gaps(name, kind, torch.float64, 1e-16):
@@ -54,7 +55,7 @@ def test_exact_as_epsilon_vanishes(name, kind):
 
 
 @pytest.mark.parametrize("kind", [CpuStack, DeviceStack])
-@pytest.mark.parametrize("name", STACKED)
+@pytest.mark.parametrize("name", STACKED + RATING)
 def test_close_at_the_default_epsilon(name, kind):
     for gap, moved in gaps(name, kind, torch.float32, adam.EPSILON):
         assert gap.mean() < 0.02 * moved.mean()

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
 
+from harness.contract import Context
 from harness.data.schema import Field, Interactions, Schema, Side
 from harness.engine.layout import Layout
 from harness.engine.trained import Trained
@@ -27,8 +29,15 @@ class Case:
         )
         weights = layout.initial_weights(seed=1)
         weights.dense.normal_(generator=torch.Generator().manual_seed(2))
+        for bank in weights.banks:
+            bank.normal_(generator=torch.Generator().manual_seed(len(bank)))
         self.trained = Trained(layout, weights)
-        self.user_rows, self.item_rows = (bank.numpy() for bank in weights.banks)
+        self.user_rows, self.item_rows = (
+            np.hstack(
+                [m for m, b in zip(weights.banks, layout.banks, strict=True) if b.side == side]
+            )
+            for side in (0, 1)
+        )
         self.w = layout.call(
             weights.dense, lambda m: {k: v.numpy() for k, v in m.named_parameters()}
         )
@@ -125,6 +134,66 @@ def test_a_side_without_attributes_uses_its_id_and_says_so(name):
     case.check(lambda u, i: case.tower(case.user_rows[u] * case.item_rows[i]))
     assert "users have no attributes" in find_model(name).notes(bare)[0]
     assert find_model(name).notes(SCHEMA) == []
+
+
+def test_mf():
+    case = Case("mf")
+    p, q = case.user_rows, case.item_rows
+    case.check(lambda u, i: p[u, :3] @ q[i, :3] + p[u, 3] + q[i, 3] + case.w["bias"])
+
+
+def test_neumf():
+    case = Case("neumf")
+    p, q = case.user_rows, case.item_rows  # the GMF branch's table, and then the MLP's
+    case.check(
+        lambda u, i: (
+            case.w["gmf.weight"][0] @ (p[u] * q[i])
+            + case.tower(np.concatenate([p[2 + u], q[3 + i]]), "mlp")
+        )
+    )
+
+
+def test_dnnmf():
+    case = Case("dnnmf")
+    case.check(lambda u, i: case.tower(np.abs([*case.user_rows[u], *case.item_rows[i]])))
+
+
+def test_deephamf():
+    case = Case("deephamf", depth=1, width=4)
+
+    def affine(name, x):
+        return case.w[f"{name}.weight"] @ x + case.w.get(f"{name}.bias", 0)
+
+    def level(name, p, q):
+        m = affine(f"{name}.to_dim", affine(f"{name}.hidden.0", np.r_[p, q]).clip(0))
+        scores = [
+            affine(f"{name}.weigh.output", affine(f"{name}.weigh.hidden", x).clip(0))
+            for x in (p * q, m)
+        ]
+        a, b = softmax(np.ravel(scores))
+        return np.r_[a * p * q, b * m]
+
+    def rating(u, i):
+        tokens = case.user_rows[u], case.item_rows[i]
+        q, k, v = (
+            np.array([affine(name, x) for x in tokens]) for name in ("query", "key", "value")
+        )
+        four = np.r_[level("plain", *tokens), level("attended", *softmax(q @ k.T / 3**0.5, 1) @ v)]
+        return affine("output", four + affine("expand", affine("squeeze", four).clip(0)))[0]
+
+    case.check(rating)
+
+
+def test_ease_is_a_ridge_regression_of_each_item_on_the_others():
+    seen = (np.random.default_rng(0).random((12, 5)) < 0.5).astype(float)
+    kind = find_model("ease")
+    model = kind(kind.Params(penalty=2), Schema(Side(np.arange(12)), Side(np.arange(5))), Context())
+    model.fit(Interactions(*seen.nonzero()))
+    scores = model.score(np.arange(12)[:, None], np.arange(5)[None])
+    for item in range(5):
+        x = np.delete(seen, item, axis=1)
+        expected = x @ np.linalg.solve(x.T @ x + 2 * np.eye(4), x.T @ seen[:, item])
+        np.testing.assert_allclose(scores[:, item], expected, atol=1e-5)
 
 
 def test_popularity():

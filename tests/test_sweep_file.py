@@ -39,7 +39,8 @@ def test_a_data_set_can_exclude_models_and_change_the_protocol(tmp_path):
 
 
 def test_set_reaches_into_lists_and_bare_names():
-    found = dict(settings("ranking", {"models.0.params.lr": "1e-2", "datasets.0.params.dim": 7}))
+    changes = {"datasets": ["ml-1m"], "models.0.params.lr": "1e-2", "datasets.0.params.dim": 7}
+    found = dict(settings("ranking", changes))
     assert (found["gmf"]["lr"], found["concat"]["lr"], found["concat"]["dim"]) == (0.01, 0.001, 7)
 
 
@@ -49,18 +50,26 @@ def test_the_demo_is_the_same_sweep_small_and_set_wins_over_it():
     assert (sweep.repeats, sweep.params["epochs"], sweep.grid) == (3, 1, {"depth": [1, 2, 3, 4]})
 
 
-@pytest.mark.parametrize(
-    ("name", "grid"),
-    [
-        ("depth", {"depth": [1, 2, 3, 4]}),
-        ("latent_dim", {"dim": [10, 20, 40, 80]}),
-        ("ranking", {}),
-    ],
-)
-def test_shipped_sweeps(name, grid):
+SHIPPED = {
+    "depth": {"depth": 4},
+    "latent_dim": {"dim": 4},
+    "ranking": {},
+    "ranking_random": {},
+    "rating": {},
+    "rating_latent_dim": {"dim": 4},
+    "aimf_ablation": {"preset": 2},
+    "aimf_width": {"hidden": 7},
+    "aimf_depth": {"hidden": 4},
+}
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_shipped_sweeps(name, tmp_path):
     sweep, _ = load_sweep(name, {})
-    assert (sweep.name, sweep.repeats, sweep.grid) == (name, 20, grid)
-    assert "popularity" in [model.name for model in sweep.models]
+    assert (sweep.name, sweep.repeats) == (name, 20)
+    assert {key: len(values) for key, values in sweep.grid.items()} == SHIPPED[name]
+    demo = harness.run_sweep(name, out=tmp_path, demo=True, dry_run=True)
+    assert {"popularity", "mean"} & set(demo["model"])
 
 
 @pytest.mark.parametrize(
@@ -72,6 +81,8 @@ def test_shipped_sweeps(name, grid):
         ({"protocol": {"task": "ranking", "select": "full_hr@10"}}, "cannot select on"),
         ({"models": ["ifdnamff"]}, "Did you mean 'ifdnamf'?"),
         ({"models": ["gmf", "gmf"]}, "label of its own"),
+        ({"models": ["gmf", "svd"]}, "svd is a rating model"),
+        ({"protocol": {"task": "rating", "k": 5}}, "k belongs to the ranking task"),
         ({"models": []}, "at least 1 item"),
         ({"models": [{"name": "gmf", "params": {"depth": 2}}]}, "gmf has no parameter 'depth'"),
         ({"datasets": ["ml1m"]}, "Did you mean 'ml-1m'?"),

@@ -1,0 +1,143 @@
+"""A user's own train, test and negatives files."""
+
+import zipfile
+
+import pandas as pd
+import pytest
+
+import harness
+from harness import run
+from harness.api import Run
+from harness.errors import InputError
+from tests.builders import run_without_ray, write_sweep
+
+# Popularity: a 3, b 2, c 1, d 1, e 0.
+TRAIN = "user,item,rating\n1,a,5\n1,b,3\n2,a,4\n2,c,1\n007,a,2\n007,b,2\n7,d,4.5\n"
+TEST = "user,item,rating\n1,c,2\n2,b,5\n7,e,1\n"
+NEGATIVES = "(1,c)\td\te\n(2,b)\tb\td\te\n(7,e)\ta\tb\tc\n"
+
+
+def write(folder, train=TRAIN, test=TEST, negatives=NEGATIVES, **keys):
+    entry = {"name": "mine", **keys}
+    for role, content in {"train": train, "test": test, "negatives": negatives}.items():
+        if content is not None:
+            (folder / role).write_bytes(content if isinstance(content, bytes) else content.encode())
+            entry[role] = role
+    protocol = {"task": "ranking", "split": "given", "candidates": 2, "k": [1]}
+    return write_sweep(
+        folder, protocol=protocol, datasets=[entry], models=["popularity"], repeats=1
+    )
+
+
+def dataset(sweep):
+    return Run.prepare(sweep, None, None, {}, False).plan.datasets["mine"]
+
+
+def test_given_negatives_are_used_without_the_test_item_itself(tmp_path):
+    done = run_without_ray(write(tmp_path), tmp_path / "run")
+    assert done.folder.read_fit(done.plan.fits[0].id).arrays["evidence.rank"].tolist() == [2, 1, 4]
+    assert "1 test items are among their own negatives" in done.manifest.datasets[0].notes[0]
+
+
+def test_without_negatives_they_are_sampled(tmp_path):
+    done = run_without_ray(write(tmp_path, negatives=None), tmp_path / "run")
+    assert done.folder.read_fit(done.plan.fits[0].id).arrays["evidence.rank"].tolist() == [2, 1, 3]
+
+
+def test_a_test_pair_that_is_also_trained_on_is_not_tested(tmp_path):
+    data = dataset(write(tmp_path, test=TEST + "007,a,1\n", negatives=None))
+    assert (data.test.sum(), data.interactions.rating[0]) == (3, 2)
+    assert "1 test pairs are also in the train file" in data.notes[0]
+
+
+def headless(text):
+    return text.split("\n", 1)[1]
+
+
+@pytest.mark.parametrize(
+    ("change", "columns"),
+    [
+        (lambda t: "\ufeff" + t.replace("\n", "\r\n"), None),
+        (lambda t: "\n\n" + t.replace("\n", "\n,,\n\n"), None),
+        (lambda t: t.replace(",", ";").replace("user;item", "User ID;Movie_Id"), None),
+        (lambda t: t.replace(",", " , "), None),
+        (lambda t: t.replace(",", "::"), {"user": 0, "item": 1, "rating": 2}),
+        (lambda t: headless(t).replace(",", "  "), {"user": 0, "item": 1, "rating": 2}),
+        (lambda t: t.replace("user,", "Who,"), {"user": "who", "item": "item", "rating": "rating"}),
+    ],
+)
+def test_files_as_people_save_them(change, columns, tmp_path):
+    expected = dataset(write(tmp_path)).fingerprint
+    changed = write(tmp_path, change(TRAIN), change(TEST), columns=columns)
+    assert dataset(changed).fingerprint == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"train": TRAIN.replace("2,c,1", "2,c,one")}, "train, line 5, column 2: the rating"),
+        ({"train": TRAIN.replace("2,c,1", ",c,1")}, "line 5, column 0: the user"),
+        ({"train": "Orders, 2020\n" + TRAIN}, "no title above"),
+        ({"train": "Orders,,\n" + TRAIN, "negatives": None}, "not a header with user and item"),
+        ({"train": "Orders,,\n" + TRAIN, "columns": {"user": 0, "item": 1}}, "line 1, column 1"),
+        ({"train": TRAIN.replace("1,b", "1,é").encode("latin-1")}, "line 3: not UTF-8"),
+        ({"train": headless(TRAIN), "negatives": None}, "give their positions"),
+        ({"test": ""}, "not a row of columns"),
+        ({"test": TEST + "1,d,1\n", "negatives": None}, "user 1 has several test rows"),
+        ({"negatives": NEGATIVES.replace("(1,c)", "(1,d)")}, r"no line for \(1,c\)"),
+        ({"negatives": NEGATIVES.replace("\ta", "\tz")}, "line 3: item z is in neither"),
+        ({"test": None}, "both a train and a test file"),
+    ],
+)
+def test_a_fault_is_named(files, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        harness.run_sweep(write(tmp_path, **files), dry_run=True)
+
+
+def unpack(archive, folder):
+    with zipfile.ZipFile(archive) as source:
+        source.extractall(folder)
+
+
+def command_line_results(tmp_path, **keys):
+    sweep = write_sweep(tmp_path, repeats=1, **keys)
+    assert run.main([str(sweep), "--out", str(tmp_path / "run"), "--no-report"]) == 0
+    return pd.read_parquet(tmp_path / "run" / "results.parquet").set_index("model")
+
+
+def test_published_figures_on_the_split_of_he_et_al(real_data, tmp_path):
+    if not (archive := real_data / "other" / "ncf-ml-1m.zip").exists():
+        pytest.skip(f"there is no {archive}")
+    unpack(archive, tmp_path)
+    files = {"train": "train.rating", "test": "test.rating", "negatives": "test.negative"}
+    results = command_line_results(
+        tmp_path,
+        protocol={"task": "ranking", "split": "given"},
+        datasets=[{"name": "ncf", **{role: f"ml-1m.{name}" for role, name in files.items()}}],
+        models=[
+            {"name": "ease", "params": {"penalty": 1320}},
+            {"name": "ials", "params": {"penalty": 30}},
+            "popularity",
+        ],
+    )[["hr@10", "ndcg@10", "full_hr@10", "full_ndcg@10"]]
+    # EASE's sampled figures are from Ferrari Dacrema et al., 2021.
+    assert results.loc["ease"].round(4).tolist() == [0.7192, 0.4494, 0.1075, 0.0539]
+    assert results.loc["popularity"].round(4).tolist()[:2] == [0.4531, 0.2541]
+    assert results.loc["ials"].tolist()[:2] == pytest.approx([0.723, 0.446], abs=0.005)
+
+
+def test_known_errors_on_the_first_fold_of_ml_100k(real_data, tmp_path):
+    if not (archive := real_data / "ml-100k.zip").exists():
+        pytest.skip(f"there is no {archive}")
+    unpack(archive, tmp_path)
+    files = {"train": "ml-100k/u1.base", "test": "ml-100k/u1.test"}
+    errors = command_line_results(
+        tmp_path,
+        protocol={"task": "rating", "split": "given"},
+        datasets=[{"name": "u1", "columns": {"user": 0, "item": 1, "rating": 2}, **files}],
+        models=["mean", "svdpp", "nmf"],
+    )["rmse"]
+    assert round(errors["mean"], 4) == 1.1537
+    # Surprise called directly. Its NMF ranges from 0.973 to 0.980 over ten seeds.
+    assert errors["svdpp"] == pytest.approx(0.933, abs=0.004)
+    assert errors["nmf"] == pytest.approx(0.977, abs=0.008)
