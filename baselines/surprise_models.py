@@ -20,6 +20,10 @@ class SurpriseModel(PlainModel):
     def passes(cls, params: Any) -> int:
         return params.iterations
 
+    @classmethod
+    def memory(cls, params: Any, schema: Schema, interactions: int) -> float:
+        return 300 * interactions  # Surprise keeps each rating in Python tuples
+
     @abstractmethod
     def algorithm(self, params: Any, seed: int) -> Any: ...
 

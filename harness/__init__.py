@@ -17,6 +17,7 @@ def run_sweep(
     out: str | Path | None = None,
     data_dir: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
+    address: str | None = None,
     demo: bool = False,
     dry_run: bool = False,
     report: bool = True,
@@ -28,7 +29,7 @@ def run_sweep(
     """
     from harness.api import Run
 
-    run = Run.prepare(sweep, out, data_dir, overrides or {}, demo)
+    run = Run.prepare(sweep, out, data_dir, overrides or {}, demo, address)
     return run.preview() if dry_run else run.execute(report)
 
 

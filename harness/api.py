@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from harness.cluster.address import choose_address, refuse_temporary_output
 from harness.config.loading import load_sweep
 from harness.planning.plan import Plan, make_plan
 from harness.store.folder import RunFolder, as_row, tabulate
@@ -24,6 +25,7 @@ class Run:
     plan: Plan
     manifest: Manifest
     folder: RunFolder
+    address: str | None
 
     @classmethod
     def prepare(
@@ -33,15 +35,20 @@ class Run:
         data_dir: str | Path | None,
         overrides: Mapping[str, Any],
         demo: bool,
+        address: str | None = None,
     ) -> "Run":
         """Check all the input and list the fits. It writes nothing to the run folder."""
         config, studies = load_sweep(sweep, overrides, demo)
         folder = RunFolder(out or Path("runs", config.name + "-demo" * demo))
         folder.check()
+        refuse_temporary_output(folder.path)
+        address, origin = choose_address(address)
+        if address:
+            log.warning("Using the Ray cluster at %s, from %s.", address, origin)
         data_dir = data_dir or os.environ.get("HARNESS_DATA_DIR")
         plan = make_plan(config, studies, Path(data_dir).expanduser() if data_dir else None)
         invocation = {"sweep": str(sweep), "set": dict(overrides), "demo": demo}
-        return cls(plan, plan.manifest(invocation), folder)
+        return cls(plan, plan.manifest(invocation), folder, address)
 
     def preview(self) -> pd.DataFrame:
         """A row per fit. Those that a run would compute have the status `pending`."""
@@ -61,6 +68,8 @@ class Run:
             for dataset in self.plan.datasets.values():
                 self.folder.write_ids(dataset.fingerprint, dataset.schema)
             rows = self.folder.read_rows(self.manifest)
+            # At once, so that not even a kill leaves the results of another sweep.
+            self.folder.write_results(tabulate(self.manifest, rows))
             try:
                 self._train(rows)
             finally:
@@ -83,16 +92,18 @@ class Run:
         if not pending:
             return
 
-        from harness.cluster.session import Devices, run_on_ray
+        from harness.cluster.session import run_on_ray
         from harness.planning.scheduler import Scheduler
         from harness.progress import Display
 
         scheduler = Scheduler(fits, done, self.plan.sweep.resources)
-        events = run_on_ray(scheduler, self.plan.datasets, self.folder.path / "ray.log")
+        events = run_on_ray(
+            scheduler, self.plan.datasets, self.address, self.folder.path / "ray.log"
+        )
         with closing(events), Display(pending, len(fits), list(self.plan.sweep.grid)) as display:
             for event in events:
-                if isinstance(event, Devices):
-                    display.devices = event.counts
+                if event is None:
+                    display.devices = scheduler.devices
                 elif not isinstance(event, FitResult):
                     display.advance(event)
                 elif event.fit_id in display.pending:

@@ -1,6 +1,7 @@
 """What both commands share: messages on standard error, and exit statuses."""
 
 import logging
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -18,7 +19,15 @@ def run_command(body: Callable[[], int]) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return body()
-    except (InputError, ClusterError, OSError) as error:
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except OSError as error:  # such as a full disk
+        print(
+            f"error: {error}. Finished fits are kept: mend that, and run it again.", file=sys.stderr
+        )
+        return FAILED
+    except (InputError, ClusterError) as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:

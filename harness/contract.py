@@ -81,7 +81,7 @@ class Model:
 
     @classmethod
     def memory(cls, params: Any, schema: Schema, interactions: int) -> float:
-        """Bytes that a fit needs, where they grow faster than the data. Too many skip the fit."""
+        """Rough bytes that a fit needs, apart from the data. Too many, and it is skipped."""
         return 0
 
     @classmethod
@@ -183,6 +183,11 @@ class StackedModel(Model, nn.Module, ABC):
         super().__init__()
         self.user_tables: dict[str, Table] = {}
         self.item_tables: dict[str, Table] = {}
+
+    @classmethod
+    def memory(cls, params: Any, schema: Schema, interactions: int) -> float:
+        """Ids' rows of `dim`, with Adam's moments and the copies that an evaluation makes."""
+        return 4 * 12 * getattr(params, "dim", 64) * (len(schema.users) + len(schema.items))
 
     @abstractmethod
     def encode_user(self, rows: Rows) -> Tensor:

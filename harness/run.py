@@ -24,6 +24,7 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="change a key of the sweep, such as params.dim=20; may be repeated",
     )
+    add("--address", help="an existing Ray cluster: HOST:PORT, or auto (default: $RAY_ADDRESS)")
     add("--demo", action="store_true", help="run the sweep small, on synthetic data, offline")
     add("--dry-run", action="store_true", help="check and show the plan, and train nothing")
     add("--no-report", action="store_true", help="skip the PDF and the figures")
@@ -36,7 +37,9 @@ def _run(options: argparse.Namespace) -> int:
     from harness.config.reading import parse_override
 
     overrides = dict(map(parse_override, options.set))
-    run = Run.prepare(options.sweep, options.out, options.data_dir, overrides, options.demo)
+    run = Run.prepare(
+        options.sweep, options.out, options.data_dir, overrides, options.demo, options.address
+    )
     summary.print_datasets(run.manifest)
     if options.dry_run:
         summary.print_plan(run.manifest, run.preview(), run.folder.path)

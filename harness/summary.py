@@ -50,6 +50,8 @@ def print_results(manifest: Manifest, results: pd.DataFrame) -> None:
 
     if capped := int(ok["hit_epoch_cap"].sum()):
         print(f"{capped:,} fits were still improving at their limit of epochs.")
+    if "gpu" in ok and (idle := int((ok["gpu"].notna() & (ok["device"] == "cpu")).sum())):
+        print(f"{idle:,} fits ran on a CPU, because their node's torch could not use its GPU.")
     for status in ("skipped", "failed"):
         counts = results[results["status"] == status].value_counts(["model", "dataset", "error"])
         for row in counts.reset_index().head(_SHOWN_ERRORS).itertuples():

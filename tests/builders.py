@@ -15,7 +15,7 @@ from harness.fitting.stacked import make_job, make_trainer
 from harness.fitting.trial import run_cohort, run_trial
 from harness.planning.fits import Fit, Recipe
 from harness.planning.scheduler import Scheduler
-from harness.planning.trials import Cohort
+from harness.planning.trials import Cohort, Node
 from harness.protocol.splits import settle_protocol
 from harness.registry import find_model
 from harness.store.result import FitResult
@@ -89,7 +89,7 @@ def run_without_ray(sweep, out, overrides=None, demo=False):
     run = Run.prepare(sweep, out, None, overrides or {}, demo)
     run.folder.write_manifest(run.manifest)
     scheduler = Scheduler(run.plan.fits, (), run.plan.sweep.resources)
-    while trial := scheduler.next_trial({"cpu": 1, "cuda": 0}):
+    while trial := scheduler.next_trial([Node(1)]):
         for event in run_trial(trial, run.plan.datasets):
             if isinstance(event, FitResult):
                 run.folder.write_fit(event)

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,11 @@ import harness
 from harness.api import Run
 from harness.config.sweep import Resources
 from harness.digests import code_digest
+from harness.errors import InputError
 from harness.planning.fits import Fit
 from harness.planning.forecast import Forecast
 from harness.planning.scheduler import Scheduler
+from harness.planning.trials import Node
 from tests.builders import make_fit, synthetic, write_sweep
 
 TWO_CORES = {"cpu": 2, "cuda": 0}
@@ -67,17 +70,18 @@ def test_a_models_digest_follows_its_imports_but_not_their_comments(tmp_path):
     assert [a == b for a, b in zip(digests(), before, strict=True)] == [False, True]
 
 
-def sweep_fits(repeats):
+def sweep_fits(repeats, **sizes):
     data = synthetic()
     firsts = [make_fit(data, "gmf", lr=lr) for lr in (0.1, 0.2)]
     firsts += [make_fit(data, "popularity"), *(make_fit(data, "ifdnamf", depth=d) for d in (1, 2))]
-    return [Fit(first.recipe, repeat) for first in firsts for repeat in range(repeats)]
+    recipes = [replace(first.recipe, **sizes) for first in firsts]
+    return [Fit(recipe, repeat) for recipe in recipes for repeat in range(repeats)]
 
 
-def drain(scheduler, devices):
+def drain(scheduler, *nodes):
     trials = []
     while not scheduler.finished:
-        trials.append(scheduler.next_trial(devices))
+        trials.append(scheduler.next_trial(nodes))
         scheduler.ended(trials[-1])
     return trials
 
@@ -86,7 +90,7 @@ def drain(scheduler, devices):
 def test_each_missing_fit_is_in_one_cohort_of_its_own_shape(repeats, cpus, gpus, size):
     fits = sweep_fits(repeats)
     done = {fit.id for fit in fits[::7]}
-    trials = drain(Scheduler(fits, done, Resources(cohort_size=size)), {"cpu": cpus, "cuda": gpus})
+    trials = drain(Scheduler(fits, done, Resources(cohort_size=size)), Node(cpus + gpus, gpus))
     assert sorted(f.id for t in trials for f in t.fits) == sorted({f.id for f in fits} - done)
     for trial in trials:
         for cohort in trial.cohorts:
@@ -96,7 +100,7 @@ def test_each_missing_fit_is_in_one_cohort_of_its_own_shape(repeats, cpus, gpus,
 
 
 def test_work_goes_in_waves_of_repeats_longest_first():
-    trials = drain(Scheduler(sweep_fits(8), (), Resources()), TWO_CORES)
+    trials = drain(Scheduler(sweep_fits(8, interactions=10_000), (), Resources()), Node(2))
     order = ["IFDNAMF", "IFDNAMF", "GMF", "GMF", "Popularity"]
     assert [trial.fits[0].recipe.label for trial in trials] == order * 2
     assert [{fit.repeat // 4 for fit in trial.fits} for trial in trials] == [{0}] * 5 + [{1}] * 5
@@ -107,10 +111,56 @@ def test_only_long_work_is_compiled_and_a_resumed_run_decides_alike():
     def modes(repeats, left):
         fits = [Fit(sweep_fits(1)[-1].recipe, repeat) for repeat in range(repeats)]
         scheduler = Scheduler(fits, {fit.id for fit in fits[left:]}, Resources())
-        return {trial.cohorts[0].compile for trial in drain(scheduler, TWO_CORES)}
+        return {trial.cohorts[0].compile for trial in drain(scheduler, Node(2))}
 
     assert modes(2, left=2) == {False}
     assert modes(500, left=500) == modes(500, left=2) == {"auto"}
+
+
+def lanes(node, **sizes):
+    trials = drain(Scheduler(sweep_fits(8, **sizes), (), Resources()), node)
+    return max(len(trial.fits) for trial in trials if trial.fits[0].recipe.label == "IFDNAMF")
+
+
+def test_cohorts_shrink_for_many_cores_little_memory_and_long_fits():
+    assert lanes(Node(2)) == 4
+    assert lanes(Node(16)) == 2
+    assert lanes(Node(2, memory=6e9), model_bytes=1e9) == 2
+    assert lanes(Node(2), interactions=1_000_000) == 1
+
+
+def take(scheduler, *nodes):
+    return list(iter(lambda: scheduler.next_trial(nodes), None))
+
+
+def test_every_device_gets_work_and_so_does_a_node_that_joins():
+    scheduler = Scheduler(sweep_fits(400, interactions=100_000), (), Resources())
+    assert [trial.device for trial in take(scheduler, Node(2))] == ["cpu"] * 3  # one waits
+    joined = take(scheduler, Node(2), Node(4, gpus=2))
+    assert [trial.device for trial in joined] == ["cuda"] * 3 + ["cpu"] * 2
+    assert {fit.recipe.label for trial in joined[3:] for fit in trial.fits} == {"Popularity"}
+
+
+def test_resources_limit_the_work_and_too_many_are_refused():
+    fits, node = sweep_fits(400, interactions=100_000), Node(8, gpus=2)
+    limited = take(Scheduler(fits, (), Resources(cpus=3, gpus=1)), node)
+    assert [trial.device for trial in limited] == ["cuda", "cpu", "cpu"]
+    for key in ("cpus", "gpus"):
+        with pytest.raises(InputError, match=f"resources.{key} is 9"):
+            take(Scheduler(fits, (), Resources(**{key: 9})), node)
+
+
+@pytest.mark.parametrize("node", [Node(2), Node(2, gpus=1)])
+def test_a_fit_that_takes_its_worker_down_ends_up_alone(node):
+    fits = sweep_fits(8)
+    deadly, finished, lost = fits[2], [], []
+    scheduler = Scheduler(fits, (), Resources())
+    while trial := scheduler.next_trial([node]):
+        before = trial.fits[: trial.fits.index(deadly)] if deadly in trial.fits else trial.fits
+        finished += before
+        lost += scheduler.ended(trial, {fit.id for fit in before})
+    assert lost == [deadly]
+    assert sorted(fit.id for fit in finished) == sorted(f.id for f in fits if f is not deadly)
 
 
 def test_the_forecast_follows_the_measured_pace_and_length():

@@ -1,75 +1,132 @@
 """Whole runs on a local Ray."""
 
+import errno
+import os
 import signal
+import socket
 import subprocess
 import sys
-import time
+from pathlib import Path
 
 import pandas as pd
 import psutil
+import pytest
 
 import harness
+from benchmarks.kills import survive_kills
 from harness import run
 from harness.cluster import session
 from tests.builders import run_without_ray, write_sweep
+from tests.hosts import Host, require_namespaces, wait_until
+
+ENDLESS = {"name": "gmf", "label": "long", "params": {"epochs": 10**6, "patience": 10**6}}
+needs_two_cores = pytest.mark.skipif(
+    os.cpu_count() < 2, reason="one trial has to run beside another"
+)
 
 
-def untimed(results):
-    return results.drop(columns=results.filter(like="_seconds").columns)
+def numbers(results):
+    return results.drop(columns=results.filter(regex="_seconds$|^node$|^gpu$").columns)
 
 
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
-
-
-def test_a_run_equals_one_without_ray_and_a_rerun_trains_nothing(tmp_path, monkeypatch, capsys):
-    sweep, out = write_sweep(tmp_path, resources={"cohort_size": 2}), tmp_path / "run"
-    results = harness.run_sweep(sweep, out=out)
-    run_without_ray(sweep, tmp_path / "direct")
-    pd.testing.assert_frame_equal(
-        untimed(results), untimed(harness.load_results(tmp_path / "direct"))
-    )
-    pd.testing.assert_frame_equal(results, pd.read_parquet(out / "results.parquet"))
-    assert (out / "report" / "report.pdf").exists()
-    assert "ray" not in sys.modules
+def test_a_killed_run_ends_as_an_undisturbed_one_and_a_rerun_trains_nothing(
+    tmp_path, monkeypatch, capsys
+):
+    results = survive_kills(tmp_path, kills=2, repeats=30)
+    sweep, out = tmp_path / "kills.yaml", tmp_path / "killed"
+    calm = run_without_ray(sweep, tmp_path / "calm").preview()
+    pd.testing.assert_frame_equal(numbers(results), numbers(calm), check_exact=True)
 
     monkeypatch.delattr(session, "run_on_ray")
     assert run.main([str(sweep), "--out", str(out), "--no-report"]) == 0
-    assert f"{results['hr@10'][:2].mean():.4f}" in capsys.readouterr().out
-    pd.testing.assert_frame_equal(results, harness.load_results(out))
+    assert f"{results['hr@10'][:30].mean():.4f}" in capsys.readouterr().out
+    pd.testing.assert_frame_equal(results, harness.run_sweep(sweep, out=out))
+    assert (out / "report" / "report.pdf").exists()
 
 
-def test_a_failed_fit_gives_status_1_and_is_left_to_do(tmp_path, capfd):
-    sweep = write_sweep(tmp_path, grid={"lr": [0.01, 1e30]}, repeats=1)
-    assert run.main([str(sweep), "--out", str(tmp_path / "run")]) == 1
-    out, err = capfd.readouterr()
-    assert "1 failed, gmf on synthetic: in epoch 1, the model scored NaN" in out
-    assert "ray" not in err.lower()
-    assert harness.load_results(tmp_path / "run")["status"].tolist() == ["ok", "failed", "ok"]
-    preview = harness.run_sweep(sweep, out=tmp_path / "run", dry_run=True)
+def test_a_full_disk_and_a_failed_fit_give_status_1_and_are_left_to_do(tmp_path, capfd):
+    sweep, out = write_sweep(tmp_path, grid={"lr": [0.01, 1e30]}, repeats=1), tmp_path / "run"
+    arguments, sync = [str(sweep), "--out", str(out), "--no-report"], os.fsync
+
+    def until_full(descriptor):
+        if any(out.glob("f*s/[!.]*")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        sync(descriptor)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", until_full)
+        assert run.main(arguments) == 1
+    assert "No space left on device. Finished fits are kept" in capfd.readouterr().err
+    assert len(harness.load_results(out)) == 1
+    assert not list(out.rglob("*.partial"))
+
+    assert run.main(arguments) == 1
+    output, messages = capfd.readouterr()
+    assert "1 failed, gmf on synthetic: in epoch 1, the model scored NaN" in output
+    assert "ray" not in messages.lower()
+    assert "ray" not in sys.modules
+    assert harness.load_results(out)["status"].tolist() == ["ok", "failed", "ok"]
+    preview = harness.run_sweep(sweep, out=out, dry_run=True)
     assert preview["status"].tolist() == ["ok", "pending", "ok"]
 
 
-def test_a_run_stays_on_loopback_and_ctrl_c_leaves_its_fits_and_no_process(tmp_path):
-    endless = {"name": "gmf", "label": "long", "params": {"epochs": 10**6, "patience": 10**6}}
-    sweep = write_sweep(tmp_path, models=[endless, "popularity"], repeats=1, resources={"cpus": 2})
-    out = tmp_path / "run"
-    command = [sys.executable, "-m", "harness.run", str(sweep), "--out", str(out)]
+def endless_run(tmp_path):
+    sweep, out = write_sweep(tmp_path, models=[ENDLESS, "popularity"], repeats=1), tmp_path / "run"
+    return [sys.executable, "-m", "harness.run", str(sweep), "--out", str(out)], out
+
+
+@needs_two_cores
+def test_ctrl_c_keeps_the_finished_fits(tmp_path):
+    command, out = endless_run(tmp_path)
     child = subprocess.Popen(command)
     try:
         wait_until(lambda: any(out.glob("fits/*.parquet")))
-        time.sleep(0.5)
-        processes = psutil.Process(child.pid).children(recursive=True)
-        sockets = [socket for process in processes for socket in process.net_connections()]
-        hosts = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
-        assert hosts
-        assert hosts <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-        assert not any("dashboard.py" in " ".join(process.cmdline()) for process in processes)
     finally:
         child.send_signal(signal.SIGINT)
         assert child.wait(60) == 130
-    wait_until(lambda: not any(p.is_running() and p.status() != "zombie" for p in processes), 5)
-    assert pd.read_parquet(out / "results.parquet")["model"].tolist() == ["popularity"]
+    assert harness.load_results(out)["model"].tolist() == ["popularity"]
+
+
+@needs_two_cores
+def test_a_local_run_stays_on_loopback_and_sigterm_leaves_no_process(tmp_path):
+    """The host's default route leads to another test host, so anything sent outward is counted."""
+    require_namespaces()
+    host, router = Host("10.77.0.1", tmp_path / "host"), Host("10.77.0.2", tmp_path / "router")
+    try:
+        host.connect(router)
+        host.shell(f"ip route add default via {router.address}")
+        (tmp_path / "host" / "ray_bootstrap_config.yaml").unlink()
+        command, out = endless_run(tmp_path)
+        entered = host.start(*command, cwd=Path(harness.__file__).parent.parent)
+        wait_until(lambda: any(out.glob("fits/*.parquet")))
+        sockets = [line.split() for line in host.shell("ss -Htuan").splitlines()]
+        ends = [line[4] for line in sockets] + [line[5] for line in sockets if line[1] == "ESTAB"]
+        assert len(ends) > 10
+        assert {end.rpartition(":")[0] for end in ends} <= {
+            "127.0.0.1",
+            "[::1]",
+            "[::ffff:127.0.0.1]",
+        }
+
+        psutil.Process(entered.pid).children()[0].terminate()
+        assert entered.wait(60) == 130
+        wait_until(lambda: not psutil.Process(host.pid).children(), seconds=5)
+        assert host.shell("grep wire /proc/net/dev").split()[10] == "0"  # packets sent
+        assert not (tmp_path / "host" / ".ray").exists()
+    finally:
+        host.kill()
+        router.kill()
+
+
+def test_a_cluster_that_cannot_be_used_is_refused_at_once(tmp_path, capsys, monkeypatch):
+    arguments = [str(write_sweep(tmp_path)), "--out", str(tmp_path / "run")]
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        monkeypatch.setenv("RAY_ADDRESS", address)
+        assert run.main(arguments) == 2
+        messages = capsys.readouterr().err
+        assert f"Using the Ray cluster at {address}, from RAY_ADDRESS" in messages
+        assert "No Ray cluster answers" in messages
+        assert run.main([*arguments, "--address", f"ray://{address}"]) == 2
+        assert "ray job submit" in capsys.readouterr().err

@@ -17,6 +17,7 @@ from harness.fitting.outcomes import make_judge
 from harness.fitting.stacked import make_job, make_trainer
 from harness.fitting.trial import run_trial
 from harness.planning.trials import Cohort, Trial
+from harness.protocol.ranking import RankingJudge
 from harness.store.result import FitResult
 from tests.builders import CPU, flat_weights, from_rows, make_fit, results_of, synthetic, train
 from tests.test_adam import STACKED, needs_gpu
@@ -125,6 +126,43 @@ def test_a_diverged_fit_fails_and_spares_its_cohort():
     assert failed.status == "failed"
     assert "NaN" in failed.error
     assert spared.values["ndcg@10"] == results_of(data, good, width=2)[0].values["ndcg@10"]
+
+
+@pytest.mark.parametrize("width", [None, 4])
+def test_a_stack_too_large_for_the_memory_is_split(width, monkeypatch):
+    start, widths = CpuStack.start, []
+
+    def cramped(stack, weights, *rest):
+        widths.append(len(weights))
+        torch.empty(2**60 if len(weights) > 1 else 1, dtype=torch.int8)
+        start(stack, weights, *rest)
+
+    monkeypatch.setattr(CpuStack, "start", cramped)
+    data = synthetic()
+    fits = [make_fit(data, "gmf", r, {"refit": False}, **QUICK) for r in range(3)]
+    assert {result.status for result in results_of(data, *fits, width=width)} == {"ok"}
+    assert widths == [width or 3, 2, 1, 1, 1]
+
+
+def test_a_fit_that_raises_spares_its_cohort_and_its_trial(monkeypatch):
+    validate = RankingJudge.validate
+    monkeypatch.setattr(
+        RankingJudge, "validate", lambda j, s: validate(j, s) / (j.streams.repeat != 1)
+    )
+    data = synthetic()
+    cohorts = [
+        Cohort(tuple(make_fit(data, m, r, **QUICK) for r in range(3))) for m in ("gmf", "mf")
+    ]
+    events = run_trial(Trial("cpu", tuple(cohorts)), {"test": data})
+    errors = [event.error for event in events if isinstance(event, FitResult)]
+    assert errors == [None, "ZeroDivisionError: float division by zero", None] * 2
+
+
+def test_a_worker_with_other_code_than_the_plan_fails_the_fit(monkeypatch):
+    fit = make_fit(synthetic(), "popularity")
+    assert fit.id
+    monkeypatch.setattr("harness.planning.fits.code_digest", lambda module: "edited")
+    assert "not what the run started with" in results_of(synthetic(), fit)[0].error
 
 
 class Noisy(GMF):

@@ -6,9 +6,11 @@ through as bytes: see `session.py` for the other end.
 """
 
 import os
+import shutil
 import sys
 import time
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -16,9 +18,10 @@ from ray import tune
 from ray._private import node, utils
 from ray.tune.search import Searcher
 
+import harness
 from harness.cluster.worker import Worker
 
-RETRIES = 3
+RETRIES = 2
 
 
 class AskParent(Searcher):
@@ -30,7 +33,8 @@ class AskParent(Searcher):
     def suggest(self, trial_id: str) -> Any:
         if time.monotonic() - self.counted_at > 1:
             self.counted_at = time.monotonic()
-            self.nodes = [entry["Resources"] for entry in ray.nodes() if entry["Alive"]]
+            alive = sorted((n for n in ray.nodes() if n["Alive"]), key=lambda n: n["NodeID"])
+            self.nodes = [{"memory": 0} | entry["Resources"] for entry in alive]
         self.parent.send(("ask", trial_id, self.nodes))
         answer = self.parent.recv()
         return Searcher.FINISHED if answer == "finished" else answer
@@ -59,7 +63,7 @@ class TellParent(tune.Callback):
         self.parent.send(("ended", trial.trial_id, None))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        self.parent.send(("ended", trial.trial_id, str(trial.get_error())))
+        self.parent.send(("ended", trial.trial_id, " ".join(str(trial.get_error()).split())[-400:]))
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -70,47 +74,67 @@ def _skip_dashboard(self: node.Node, **_: Any) -> None:
     self._webui_url = ""
 
 
-def _start_local(settings: dict[str, Any]) -> None:
+def _start_local(settings: dict[str, Any], scratch: str) -> None:
     if not hasattr(node.Node, "start_api_server"):
         raise RuntimeError(f"Ray {ray.__version__} cannot be kept from contacting other hosts")
     node.Node.start_api_server = _skip_dashboard  # type: ignore[method-assign]
-    cpus = int(utils.get_num_cpus(override_docker_cpu_warning=True))
+    cpus = max(1, int(utils.get_num_cpus(override_docker_cpu_warning=True)))
     if hasattr(os, "sched_getaffinity"):  # Ray ignores taskset and Slurm's allotments
         cpus = min(cpus, len(os.sched_getaffinity(0)))
     ray.init(
         address="local",
-        num_cpus=settings["cpus"] or max(1, cpus),
+        num_cpus=min(cpus, settings["cpus"] or cpus),
         num_gpus=settings["gpus"],
         include_dashboard=False,
-        _temp_dir=settings["scratch"],
+        _temp_dir=scratch,
     )
 
 
-def main(parent: Connection) -> None:
-    settings, shared = parent.recv(), parent.recv_bytes()
+def _join(settings: dict[str, Any], scratch: str) -> None:
+    """The nodes get this very code, and need no copy of their own."""
+    code = Path(scratch, "harness")
+    shutil.copytree(
+        Path(harness.__file__).parent, code, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    shipped = {"py_modules": [str(code)], "env_vars": settings["environment"]}
+    ray.init(address=settings["address"], runtime_env=shipped)
+
+
+def _tune(parent: Connection, shared: bytes, scratch: str) -> None:
+    trainable = tune.with_parameters(Worker, shared=shared)  # through the object store, once
+    tune.Tuner(
+        tune.with_resources(trainable, lambda config: config["resources"]),
+        tune_config=tune.TuneConfig(
+            search_alg=AskParent(parent),
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name="trials",
+            storage_path=scratch,
+            callbacks=[TellParent(parent)],
+            failure_config=tune.FailureConfig(max_failures=RETRIES),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
+        ),
+    ).fit()
+
+
+def main(parent: Connection, scratch: str) -> None:
     try:
-        _start_local(settings)
-        trainable = tune.with_parameters(Worker, shared=shared)
-        tune.Tuner(
-            tune.with_resources(trainable, lambda config: config["resources"]),
-            tune_config=tune.TuneConfig(
-                search_alg=AskParent(parent),
-                num_samples=-1,
-                reuse_actors=True,
-                trial_dirname_creator=lambda trial: trial.trial_id,
-            ),
-            run_config=tune.RunConfig(
-                name="trials",
-                storage_path=settings["scratch"],
-                callbacks=[TellParent(parent)],
-                failure_config=tune.FailureConfig(max_failures=RETRIES),
-                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-                verbose=0,
-            ),
-        ).fit()
+        settings, shared = parent.recv(), parent.recv_bytes()
+        try:
+            (_join if settings["address"] else _start_local)(settings, scratch)
+        except Exception as error:
+            parent.send(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}")
+            raise
+        parent.send(None)
+        _tune(parent, shared, scratch)
     finally:
         ray.shutdown()
+        shutil.rmtree(scratch, ignore_errors=True)  # the parent cannot, if it was killed
 
 
 if __name__ == "__main__":
-    main(Connection(int(sys.argv[1])))
+    main(Connection(int(sys.argv[1])), sys.argv[2])

@@ -29,11 +29,14 @@ class Worker(tune.Trainable):
         try:
             # Here, because the driver imports this module and has no use for torch.
             from harness.fitting.trial import run_trial
+            from harness.store.result import FitResult
 
-            trial = pickle.loads(self.payload)
-            if trial.device == "cuda" and not ray.get_gpu_ids():
-                raise RuntimeError("Ray gave no GPU to a trial that asked for one")
-            for event in run_trial(trial, self.datasets, events.put):
+            place = {"node": ray.util.get_node_ip_address()}
+            if gpus := ray.get_gpu_ids():
+                place["gpu"] = str(gpus[0])
+            for event in run_trial(pickle.loads(self.payload), self.datasets, events.put):
+                if isinstance(event, FitResult):
+                    event.values.update(place)
                 events.put(event)
             events.put(None)
         except BaseException as error:

@@ -62,6 +62,13 @@ def can_compile(device: torch.device) -> bool:
     return True
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """Torch's CPU allocator raises a plain RuntimeError."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(
+        error
+    )
+
+
 def trace(function: Callable[..., Any], inputs: Sequence[Tensor], compiled: bool) -> Any:
     """`function` for inputs of exactly these shapes, without vmap's and autograd's overhead."""
     from torch import _inductor
@@ -72,7 +79,7 @@ def trace(function: Callable[..., Any], inputs: Sequence[Tensor], compiled: bool
     try:
         graph = make_fx(function)(*copies)
     except RuntimeError as error:
-        if isinstance(error, torch.OutOfMemoryError):
+        if is_out_of_memory(error):
             raise
         raise FitError(
             f"the model cannot be stacked ({str(error).splitlines()[0]}). A StackedModel must not "

@@ -1,12 +1,16 @@
 """Runs a trial's cohorts, and turns their errors into results."""
 
+import gc
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 
 import torch
 
 from harness.data.dataset import Dataset
+from harness.engine.gradient import is_out_of_memory
+from harness.errors import FitError
 from harness.fitting.outcomes import Progress, failure
 from harness.fitting.plain import run_plain
 from harness.fitting.stacked import run_stacked
@@ -35,11 +39,18 @@ def run_trial(
     """Yields each fit's result as it ends. Cohorts take turns, on a GPU each on its own stream."""
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    device = torch.device(trial.device)
+    # A node may offer Ray a GPU that its torch cannot use. The results say which device it was.
+    on_gpu = trial.device == "cuda" and torch.cuda.is_available()
+    device = torch.device("cuda" if on_gpu else "cpu")
+    later: list[Cohort] = []  # those that fail beside others go again once the device is theirs
+
+    def start(cohort: Cohort, put_off: list[Cohort] | None) -> Iterator[Progress | FitResult]:
+        return run_cohort(cohort, datasets[cohort.recipe.dataset], device, heartbeat, put_off)
+
     turns = deque(
         (
-            run_cohort(cohort, datasets[cohort.recipe.dataset], device, heartbeat),
-            torch.cuda.Stream() if trial.device == "cuda" else None,
+            start(cohort, later if len(trial.cohorts) > 1 else None),
+            torch.cuda.Stream() if on_gpu else None,
         )
         for cohort in trial.cohorts
     )
@@ -50,24 +61,55 @@ def run_trial(
         if event:
             turns.append((events, stream))
             yield event
+    for cohort in later:
+        yield from start(cohort, None)
 
 
 def run_cohort(
-    cohort: Cohort, dataset: Dataset, device: torch.device, heartbeat: Heartbeat = _ignore
+    cohort: Cohort,
+    dataset: Dataset,
+    device: torch.device,
+    heartbeat: Heartbeat = _ignore,
+    put_off: list[Cohort] | None = None,
 ) -> Iterator[Progress | FitResult]:
-    """A result for every fit. Errors come back as data, since Ray would retry an exception."""
-    if not cohort.recipe.stacks:
-        for fit in cohort.fits:
-            try:
-                yield run_plain(fit, dataset, device, heartbeat)
-            except Exception as error:
-                yield failure(fit, error)
-        return
-    left = {fit.id: fit for fit in cohort.fits}
+    """A result for every fit. Errors come back as data, since Ray would retry an exception.
+
+    After an error the unfinished fits go again in two halves, until the one at fault is alone or
+    the stack is small enough for the memory. With `put_off`, they are added to that list instead.
+    """
+    done = set()
     try:
-        for event in run_stacked(cohort, dataset, device):
+        for event in _events(cohort, dataset, device, heartbeat):
             if isinstance(event, FitResult):
-                del left[event.fit_id]
+                done.add(event.fit_id)
             yield event
+        return
     except Exception as error:
-        yield from (failure(fit, error) for fit in left.values())
+        rest = cohort.without(done)
+        if is_out_of_memory(error):
+            rest = replace(rest, width=None)  # padding would take the memory back
+        if len(rest.fits) == 1 and rest == cohort and put_off is None:
+            yield failure(rest.fits[0], error)
+            rest = rest.without({rest.fits[0].id})
+    gc.collect()  # the failed stack, which the error's traceback held
+    if device.type == "cuda":
+        torch.cuda.synchronize()  # raises if the error broke the context: then Ray must retry
+        torch.cuda.empty_cache()
+    if put_off is not None:
+        put_off += [rest] if rest.fits else []
+        return
+    for half in rest.halves():
+        yield from run_cohort(half, dataset, device, heartbeat)
+
+
+def _events(
+    cohort: Cohort, dataset: Dataset, device: torch.device, heartbeat: Heartbeat
+) -> Iterator[Progress | FitResult]:
+    if not cohort.recipe.matches_this_process():
+        raise FitError(
+            "the worker's code for this model, or its library's version, is not what the run "
+            "started with. Install the same versions on every node, and run it again"
+        )
+    if cohort.recipe.stacks:
+        return run_stacked(cohort, dataset, device)
+    return (run_plain(fit, dataset, device, heartbeat) for fit in cohort.fits)

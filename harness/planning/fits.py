@@ -1,6 +1,6 @@
 """A fit is one model, setting, data set and repeat. Its id is a hash of what decides its result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.metadata import version
 from typing import cast
@@ -15,6 +15,7 @@ RESULTS_VERSION = 1
 PER_FIT = frozenset({"lr", "l2", "epochs", "patience"})
 """The parameters in which the fits of a cohort may differ."""
 
+_BYTES_PER_INTERACTION = 100
 _version = cache(version)
 
 
@@ -31,6 +32,7 @@ class Recipe:
     fingerprint: str
     interactions: int
     row_seconds: float  # a first guess, on one core
+    model_bytes: float = 0  # what the model needs, apart from the rows
     contested: bool = (
         False  # it competes with other points of a grid, so it needs a validation score
     )
@@ -49,6 +51,10 @@ class Recipe:
             self.seed,
             self.contested and not self.stacks,
         )
+
+    def matches_this_process(self) -> bool:
+        """Whether the code and the libraries here are those that the identity was made from."""
+        return self.identity == replace(self).identity
 
     @cached_property
     def stacks(self) -> bool:
@@ -74,6 +80,11 @@ class Recipe:
     def expected_seconds(self) -> float:
         """On one core."""
         return self.expected_rows * self.row_seconds
+
+    @cached_property
+    def expected_bytes(self) -> float:
+        """With its split, and an epoch's order of rows."""
+        return self.model_bytes + self.interactions * _BYTES_PER_INTERACTION
 
 
 @dataclass(frozen=True, eq=False)

@@ -78,11 +78,12 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
             fingerprint=dataset.fingerprint,
             interactions=size,
             row_seconds=setting.model.row_cost(setting.params, dataset.schema, size) * 1e-6,
+            model_bytes=setting.model.memory(setting.params, dataset.schema, size),
             contested=points[label] > 1,
         )
         fits = [Fit(recipe, repeat) for repeat in range(plan.sweep.repeats)]
         plan.fits += fits
-        needed = setting.model.memory(setting.params, dataset.schema, size) / 1e9
+        needed = recipe.model_bytes / 1e9
         if needed > (allowed := plan.sweep.resources.memory_gb):
             why = f"a fit would take {needed:,.1f} GB, and resources.memory_gb allows {allowed:g}"
             plan.refused |= dict.fromkeys((fit.id for fit in fits), why)

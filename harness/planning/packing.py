@@ -1,0 +1,66 @@
+"""Packs one wave's fits into cohorts, and those into trials."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+from harness.config.sweep import Resources
+from harness.planning.fits import Fit, Recipe
+from harness.planning.trials import SPEED, Cohort, Device, Trial
+
+LANES: dict[Device, int] = {"cpu": 4, "cuda": 160}  # a CPU's cohort has to stay in cache
+TRIAL_SECONDS = 600  # about the most work that a lost worker should take with it
+_PLAIN_SECONDS = 30  # plain fits share a cohort, one after another, up to this much work
+_STREAMS = 8  # cohorts that share a GPU
+_GPU_BYTES = 8e9  # Ray does not tell a card's memory. Where it has less, the worker splits cohorts
+
+_WORTH_COMPILING: dict[Device, float] = {"cpu": 30, "cuda": 600}
+"""The one-core seconds of a shape's fits from which compiling saves more than it takes."""
+
+
+@dataclass(frozen=True)
+class Packer:
+    device: Device
+    count: int  # of such devices
+    lanes: int  # the most in a stack
+    core_bytes: float  # the memory that a CPU trial can have without idling another core
+    resources: Resources
+    work: dict[str, float]  # one-core seconds by shape, over the whole sweep
+
+    def pack(self, wave: Sequence[Fit]) -> list[Trial]:
+        """Longest first."""
+        shapes: dict[str, list[Fit]] = defaultdict(list)
+        for fit in wave:
+            shapes[fit.recipe.shape].append(fit)
+        cohorts = [cohort for fits in shapes.values() for cohort in self._cut(fits)]
+        cohorts.sort(key=lambda cohort: -cohort.expected_seconds)
+        if self.device == "cpu" or not cohorts:
+            return [Trial(self.device, (cohort,)) for cohort in cohorts]
+
+        # Dealt out evenly, to a whole number of trials per GPU.
+        needed = max(
+            len(cohorts) / _STREAMS,
+            sum(cohort.expected_bytes for cohort in cohorts) / _GPU_BYTES,
+            sum(cohort.expected_seconds for cohort in cohorts) / SPEED["cuda"] / TRIAL_SECONDS,
+        )
+        count = min(len(cohorts), self.count * ceil(needed / self.count))
+        return [Trial("cuda", tuple(cohorts[n::count])) for n in range(count)]
+
+    def _cut(self, fits: list[Fit]) -> Iterator[Cohort]:
+        recipe = fits[0].recipe
+        mode = self.resources.compile
+        if mode == "auto" and self.work[recipe.shape] < _WORTH_COMPILING[self.device]:
+            mode = False
+        parts = ceil(len(fits) / self._size(recipe))
+        for n in range(parts):  # of even sizes, so that fewer widths are compiled
+            part = tuple(fits[n * len(fits) // parts : (n + 1) * len(fits) // parts])
+            yield Cohort(part, mode, self.resources.cohort_size) if recipe.stacks else Cohort(part)
+
+    def _size(self, recipe: Recipe) -> int:
+        seconds = recipe.expected_seconds / SPEED[self.device]
+        if not recipe.stacks:
+            return max(1, int(_PLAIN_SECONDS / seconds))
+        memory = self.core_bytes if self.device == "cpu" else _GPU_BYTES
+        limits = self.lanes, TRIAL_SECONDS / seconds, memory / recipe.expected_bytes
+        return self.resources.cohort_size or max(1, int(min(limits)))
