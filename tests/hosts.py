@@ -32,7 +32,7 @@ def wait_until(condition, seconds=180):
 
 
 def require_namespaces():
-    probe = [*_UNSHARE, "sh", "-c", "ip link add a type veth peer name b && command -v nsenter"]
+    probe = [*_UNSHARE, "sh", "-c", "ip link add one type veth peer name two && command -v nsenter"]
     try:
         subprocess.run(probe, check=True, capture_output=True)
     except (OSError, subprocess.CalledProcessError):
