@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from harness.config.published import Published
 from harness.config.section import Section
 
 _SELECTION = {
@@ -190,6 +191,7 @@ class Sweep(Section):
     repeats: PositiveInt = 20
     seed: StrictInt = 0
     resources: Resources = Resources()
+    published: list[Published] = []
 
     @field_validator("name")
     @classmethod
