@@ -1,31 +1,103 @@
-// Lays out the data that `build.py` passes in. All of it is set as text, never read as markup.
-#let data = json(bytes(sys.inputs.data))
+// Lays out the blocks that `output.py` passes in. All of it is set as text, never read as markup.
+#let data = json("data.json")
+#let quiet = luma(90)
 #set document(title: data.title)
-#set page(paper: "a4", margin: 2cm, numbering: "1")
-#set text(size: 10pt)
-#show heading: set block(above: 1.4em, below: 0.8em)
+#set page(
+  paper: "a4",
+  margin: (x: 2cm, top: 2cm, bottom: 2.2cm),
+  footer: context align(center, text(size: 9pt, fill: quiet, counter(page).display())),
+)
+#set text(size: 10.5pt, font: ("Libertinus Serif", ..data.fonts), hyphenate: false)
+#set par(spacing: 0.9em)
+#show heading.where(level: 1): set block(above: 1.7em, below: 0.8em)
+#show heading.where(level: 2): set block(above: 1.3em, below: 0.7em)
+#show figure: set block(above: 1.5em, below: 1.5em)
+#show figure.where(kind: table): set figure.caption(position: top)
+#show figure.caption: it => block(sticky: it.kind == table, width: 100%, {
+  set align(left)
+  set text(size: 9pt)
+  [#strong[#it.supplement #context it.counter.display(it.numbering).] #it.body]
+})
 
-#text(size: 18pt, weight: "bold", data.title)
+// Lets a long word, such as a path or a label without spaces, break anywhere.
+#let words(value) = value.split(regex("[ \\p{Cc}]")).map(word => {
+  if word.clusters().len() > 28 { word.clusters().map(box).join() } else { word }
+}).join(" ")
 
-#for notice in data.notices {
-  block(width: 100%, inset: 8pt, fill: luma(238), notice)
+#let led(it) = if it.lead != "" { strong(words(it.lead)) + " " } + words(it.text)
+
+#let cell(it, marks) = {
+  if it.best { strong(it.text) } else { words(it.text) }
+  if it.margin != "" { text(size: 7.5pt, fill: quiet, "\u{202f}±\u{202f}" + it.margin) }
+  if marks { box(width: 0.55em, align(right, if it.marked { super(data.mark) })) }
 }
 
-#for section in data.sections {
-  heading(section.title)
-  for paragraph in section.paragraphs { par(paragraph) }
-  for grid in section.tables {
-    set text(size: 9pt)
-    let rule = table.hline.with(stroke: 0.6pt)
-    table(
-      columns: (1fr,) + (auto,) * (grid.header.len() - 1),
-      align: (x, _) => if x == 0 { left } else { right },
-      stroke: none,
-      inset: (x: 5pt, y: 3pt),
-      table.header(rule(), ..grid.header.map(strong), rule(stroke: 0.3pt)),
-      ..grid.rows.flatten(),
-      rule(),
-    )
+#let results(it) = layout(room => {
+  let count = it.header.len()
+  let marks = range(count).map(x => it.rows.any(row => row.at(x).marked))
+  let small = text.with(size: 9pt)
+  let rows = it.rows.map(row => row.zip(marks).map(pair => small(cell(..pair))))
+  let header = it.header.map(title => small(strong(title)))
+  // Numbers keep their width. Words share the rest, and the longest of them wrap.
+  let widths = range(count).map(x => {
+    let title = it.header.at(x)
+    let parts = if title.len() > 13 and count > 5 { title.split(" ") } else { (title,) }
+    let title = parts.map(part => small(strong(part)))
+    calc.max(..(title + rows.map(row => row.at(x))).map(part => measure(part).width)) + 10.1pt
+  })
+  let left-over = room.width - widths.slice(it.text_columns).sum(default: 0pt)
+  let by-width = range(it.text_columns).sorted(key: x => widths.at(x))
+  for (n, x) in by-width.enumerate() {
+    widths.at(x) = calc.min(widths.at(x), left-over / (it.text_columns - n))
+    left-over -= widths.at(x)
   }
-  for path in section.figures { block(above: 1.5em, image(path, width: 100%)) }
+  let rule = table.hline.with(stroke: 0.7pt)
+  table(
+    columns: widths.map(width => width + left-over / count),
+    align: (x, y) => (if x < it.text_columns { left } else { right }) + if y == 0 { bottom } else { top },
+    stroke: none,
+    inset: (x: 5pt, y: 3.2pt),
+    table.header(rule(), ..header, rule(stroke: 0.35pt)),
+    ..rows.flatten().map(table.cell.with(breakable: false)),
+    rule(),
+  )
+})
+
+#block(below: 0.9em, text(size: 20pt, weight: "bold", words(data.title)))
+#text(fill: quiet, words(data.subtitle))
+
+#let set-blocks(blocks) = for (n, it) in blocks.enumerate() {
+  if it.kind == "chart" {
+    figure(layout(room => {
+      let full = image(it.path, width: room.width, alt: it.caption)
+      if measure(full).height > 22cm { image(it.path, height: 22cm, alt: it.caption) } else { full }
+    }), kind: image, caption: words(it.caption))
+  } else if it.kind == "table" {
+    show figure: set block(breakable: it.rows.len() > 16 or it.rows.flatten().map(c => c.text.len()).sum() > 2000)
+    set par(leading: 0.45em)
+    figure(results(it), kind: table, caption: words(it.caption))
+  } else if it.kind == "section" {
+    heading(words(it.text))
+  } else if it.kind == "subsection" {
+    heading(level: 2, words(it.text))
+  } else if it.kind == "item" {
+    block(above: 0.65em, below: if blocks.at(n + 1, default: it).kind == "item" { 0.65em } else { 1em }, list(text(size: 9.5pt, led(it))))
+  } else if it.kind == "notice" {
+    block(width: 100%, inset: 7pt, fill: luma(240), words(it.text))
+  } else if it.kind == "code" {
+    let mono = text(font: "DejaVu Sans Mono", size: 8pt, words(it.text))
+    block(width: 100%, inset: 7pt, fill: luma(245), mono)
+  } else {
+    let introduces = blocks.at(n - 1).kind == "section"
+    block(sticky: introduces, par(led(it)))
+  }
 }
+
+// The last section, the methods, stays on one page if it can.
+#let last = data.blocks.len() - 1 - data.blocks.rev().position(it => it.kind == "section")
+#set-blocks(data.blocks.slice(0, last))
+#v(1.7em, weak: true)
+#layout(room => {
+  let methods = set-blocks(data.blocks.slice(last))
+  block(breakable: measure(methods, width: room.width).height > room.height, methods)
+})

@@ -1,40 +1,165 @@
-"""Means with their intervals, from the per-user evidence."""
+"""Intervals and tests, on plain arrays. They know nothing of models or run folders."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isfinite, nan, sqrt
 
 import numpy as np
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+from threadpoolctl import ThreadpoolController
 
+ALPHA = 0.05
 DRAWS = 2000
+_ROUNDING = 1e-12  # a standard error below this is no variance at all
+_USERS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean, its 95% interval, and the p-value against zero. NaN is what cannot be computed."""
+
     mean: float
-    low: float
-    high: float
+    low: float = nan
+    high: float = nan
+    p: float = nan
+
+    @property
+    def has_interval(self) -> bool:
+        return isfinite(self.low)
+
+
+@dataclass(frozen=True)
+class Score:
+    """A metric in each repeat (repeats,), and in each bootstrap draw of users (repeats, draws)."""
+
+    values: np.ndarray
+    draws: np.ndarray
+
+    def __sub__(self, other: "Score") -> "Score":
+        return Score(self.values - other.values, self.draws - other.draws)
+
+    def root(self) -> "Score":
+        return Score(np.sqrt(self.values), np.sqrt(np.maximum(self.draws, 0)))
+
+
+def _student(mean: float, variance: float, freedom: float) -> Estimate:
+    error = sqrt(variance)
+    if error < _ROUNDING:
+        return Estimate(mean)
+    reach = float(stats.t.isf(ALPHA / 2, freedom)) * error
+    p = 2 * float(stats.t.sf(abs(mean) / error, freedom))
+    return Estimate(mean, mean - reach, mean + reach, p)
+
+
+class CorrectedT:
+    """Nadeau and Bengio's t-test, for repeats whose random training sets overlap."""
+
+    def __init__(self, test_to_train: float) -> None:
+        self.test_to_train = test_to_train
+
+    def score(self, sums: np.ndarray, counts: np.ndarray) -> Score:
+        """The pooled mean of `sums` over `counts` rows, both (repeats, users)."""
+        return Score(sums.sum(axis=1) / counts.sum(axis=1), np.empty((len(sums), 0)))
+
+    def estimate(self, score: Score) -> Estimate:
+        mean, repeats = float(score.values.mean()), len(score.values)
+        if repeats < 2:
+            return Estimate(mean)
+        variance = (1 / repeats + self.test_to_train) * score.values.var(ddof=1)
+        return _student(mean, variance, repeats - 1)
 
 
 class Bootstrap:
-    """Resamples users and repeats independently, with the same draws for every model.
+    """A bootstrap over users and repeats, with the same draws for every model.
 
     The repeats share their users, so an interval over repeats alone would shrink to nothing as
     repeats are added, though no new user had been seen.
     """
 
-    def __init__(self, repeats: int, users: int) -> None:
+    def __init__(self, users: int) -> None:
         rng = np.random.default_rng(0)
-        self._repeats, self._users = (_shares(rng, count) for count in (repeats, users))
+        times = np.empty((DRAWS, users), np.uint8)
+        for draw in times:
+            draw[:] = np.bincount(rng.integers(users, size=users), minlength=users)
+        self._times = np.ascontiguousarray(times.T)  # how often each user is in each draw
+        self._threads = ThreadpoolController()
 
-    def estimate(self, values: np.ndarray) -> Estimate:
-        """The mean of `values` (repeats, users), and its 95% percentile interval."""
-        means = ((self._users @ values.T.astype(np.float32)) * self._repeats).sum(axis=1)
-        low, high = np.quantile(means, [0.025, 0.975])
-        return Estimate(float(values.mean()), float(low), float(high))
+    def score(self, sums: np.ndarray, counts: np.ndarray) -> Score:
+        """The pooled mean of `sums` over `counts` rows, both (repeats, users)."""
+        values = sums.sum(axis=1) / counts.sum(axis=1)
+        centred = sums - values[:, None] * counts  # so that float32 is precise enough
+        distinct = counts[:1] if (counts == counts[0]).all() else counts
+        terms = np.concatenate([centred, distinct], dtype=np.float32)
+        totals = np.zeros((len(terms), DRAWS), np.float32)
+        present = np.flatnonzero(distinct.any(axis=0))
+        # On a busy machine, threads that wait for each other made this ten times as slow.
+        with self._threads.limit(limits=1, user_api="blas"):
+            for start in range(0, len(present), _USERS_AT_ONCE):
+                users = present[start : start + _USERS_AT_ONCE]
+                totals += terms[:, users] @ self._times[users].astype(np.float32)
+        shifts, rows = np.split(totals, [len(sums)])
+        return Score(values, values[:, None] + shifts / np.maximum(rows, 1))
+
+    def estimate(self, score: Score) -> Estimate:
+        """A t interval on the bootstrap's standard error.
+
+        Percentiles would not do: their p-values end at 1 / DRAWS, which Holm's adjustment of a
+        dozen models lifts above ALPHA. The variance from resampling repeats has a closed form.
+        It holds the noise of each user in each repeat, which the draws of users have counted
+        already, so that part is taken out.
+        """
+        mean, repeats, users = float(score.values.mean()), len(score.values), len(self._times)
+        if users < 2:
+            return Estimate(mean)
+        unbiased = users / (users - 1)
+        variance, freedom = score.draws.mean(axis=0).var() * unbiased, users - 1.0
+        if repeats > 1:
+            between = score.values.var(ddof=1) / repeats
+            shifts = score.draws - score.values[:, None]
+            counted = shifts.var(axis=0, ddof=1).mean() * unbiased / repeats
+            if between > counted + _ROUNDING**2:
+                spread = variance**2 / freedom + between**2 / (repeats - 1)
+                variance += between - counted
+                freedom = max(variance**2 / spread, repeats - 1)  # Satterthwaite's
+        return _student(mean, variance, freedom)
 
 
-def _shares(rng: np.random.Generator, count: int) -> np.ndarray:
-    """(draws, count): the share of each draw that falls on each unit."""
-    shares = np.empty((DRAWS, count), np.float32)
-    for row in shares:
-        row[:] = np.bincount(rng.integers(count, size=count), minlength=count) / count
-    return shares
+def holm(p_values: Sequence[float]) -> np.ndarray:
+    """A test that could not be made stays NaN, and still counts in the family."""
+    if not p_values:
+        return np.empty(0)
+    adjusted = multipletests(np.nan_to_num(p_values, nan=1.0), method="holm")[1]
+    return np.where(np.isnan(p_values), nan, adjusted)
+
+
+@dataclass(frozen=True)
+class Effect:
+    factor: str
+    freedom: int
+    error_freedom: int
+    f: float
+    p: float
+    critical: float
+
+
+def anova(table: np.ndarray) -> list[Effect]:
+    """Two-way ANOVA without replication of (repeats, models). Empty if it cannot be computed."""
+    repeats, models = table.shape
+    centred = table - table.mean()
+    effects = {"models": centred.mean(axis=0), "repeats": centred.mean(axis=1)}
+    residual = centred - effects["models"] - effects["repeats"][:, None]
+    if min(repeats, models) < 2 or residual.std() < _ROUNDING:
+        return []
+    error_freedom = (repeats - 1) * (models - 1)
+    error = (residual**2).sum() / error_freedom
+    found = []
+    for factor, effect in effects.items():
+        freedom = len(effect) - 1
+        f = float((effect**2).mean() * table.size / freedom / error)
+        p, critical = (
+            stats.f.sf(f, freedom, error_freedom),
+            stats.f.isf(ALPHA, freedom, error_freedom),
+        )
+        found.append(Effect(factor, freedom, error_freedom, f, float(p), float(critical)))
+    return found

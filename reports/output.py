@@ -1,0 +1,95 @@
+"""Writes a report's blocks as files: the PDF, each figure and each table."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import asdict
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import typst
+
+from harness.atomic import write_atomically
+from harness.reports.document import MARK, Block, Chart, Table
+from harness.reports.fonts import Fonts
+from harness.reports.latex import latex_document, latex_table
+from harness.reports.plain_formats import csv, markdown
+
+_INDEX = ".files.json"
+
+
+def render(title: str, subtitle: str, blocks: Iterable[Block], fonts: Fonts) -> dict[str, bytes]:
+    """The report's files, by their paths inside its folder."""
+    found: dict[str, bytes] = {}
+    layout: list[dict[str, Any]] = []
+    tables = []
+    for block in blocks:
+        if isinstance(block, Chart):
+            stem = _free_stem(found, "", block.name)
+            found |= {f"{stem}.{suffix}": data for suffix, data in _chart_files(block).items()}
+            layout.append({"kind": "chart", "caption": block.caption, "path": f"{stem}.pdf"})
+        elif isinstance(block, Table):
+            stem = _free_stem(found, "tables/", block.name)
+            tables.append(Path(stem).name)
+            texts = {
+                "csv": csv(block.data),
+                "md": markdown([block]),
+                "tex": latex_table(block, tables[-1]),
+            }
+            found |= {f"{stem}.{suffix}": text.encode() for suffix, text in texts.items()}
+            rows = [[asdict(cell) for cell in row] for row in block.rows]
+            layout.append(vars(block) | {"kind": "table", "rows": rows, "data": None})
+        else:
+            layout.append(asdict(block))
+    if tables:
+        found["tables/all.tex"] = latex_document(tables, fonts.families[::-1]).encode()
+
+    data = {"title": title, "subtitle": subtitle, "blocks": layout, "mark": MARK}
+    return found | {"report.pdf": _typeset(data | {"fonts": fonts.families}, found)}
+
+
+def _typeset(data: dict[str, Any], found: dict[str, bytes]) -> bytes:
+    with TemporaryDirectory() as scratch:
+        for name in (block["path"] for block in data["blocks"] if block["kind"] == "chart"):
+            Path(scratch, name).write_bytes(found[name])
+        Path(scratch, "data.json").write_text(json.dumps(data))
+        return typst.compile(str(shutil.copy(Path(__file__).with_name("report.typ"), scratch)))
+
+
+def _chart_files(chart: Chart) -> dict[str, bytes]:
+    figure, png, pdf = chart.figure, BytesIO(), BytesIO()
+    if engine := figure.get_layout_engine():  # once, rather than in a trial draw for each file
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    figure.savefig(png, format="png")
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return {"png": png.getvalue(), "pdf": pdf.getvalue(), "csv": csv(chart.data).encode()}
+
+
+def _free_stem(taken: dict[str, bytes], folder: str, name: str) -> str:
+    """A path that is safe whatever the name holds, and not yet taken."""
+    stem = base = folder + re.sub(r"[^a-z0-9_]+", "-", name.lower().replace("@", ""))[-100:].strip(
+        "-"
+    )
+    copies = 1
+    while f"{stem}.csv" in taken:
+        copies += 1
+        stem = f"{base}-{copies}"
+    return stem
+
+
+def publish(contents: dict[str, bytes], target: Path) -> None:
+    """Replace the last report's files, and leave any of the user's own."""
+    try:
+        outdated = set(json.loads((target / _INDEX).read_bytes())) - set(contents)
+    except (OSError, ValueError, TypeError):
+        outdated = set()
+    for path in [*target.glob("*"), *target.glob("tables/*")]:
+        if path.relative_to(target).as_posix() in outdated:
+            path.unlink()
+    write_atomically(target / _INDEX, json.dumps(sorted(contents)).encode())
+    for name, content in contents.items():
+        write_atomically(target / name, content)
