@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.config.sweep import Generator, Protocol
+from harness.config.datasets import Generator
+from harness.config.sweep import Protocol
 from harness.contract import Model, Scorer
 from harness.data.dataset import Dataset, prepare
 from harness.data.schema import Interactions, Schema, Side

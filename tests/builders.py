@@ -7,7 +7,8 @@ import torch
 import yaml
 
 from harness.api import Run
-from harness.config.sweep import Generator, Protocol
+from harness.config.datasets import Generator
+from harness.config.sweep import Protocol
 from harness.data.dataset import Tables, prepare
 from harness.data.synthetic import generate
 from harness.fitting.outcomes import make_judge

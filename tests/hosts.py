@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -87,6 +88,12 @@ class Host:
 
     def ray(self, *arguments, **options):
         return self.start(sys.executable, "-c", RAY, self.address, *arguments, **options)
+
+    def crash(self):
+        """Kill its daemons, but keep its network: the other end of the wire would go with that."""
+        for process in psutil.Process(self.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
     def kill(self):
         if self.holder.poll() is None:

@@ -115,7 +115,7 @@ def test_a_node_killed_midway_costs_no_fit_and_duplicates_none(cluster):
     models = [{"name": "gmf", "params": SLOW}]
     run, sweep, out = start_run(cluster, "killed", models=models, repeats=32, resources=resources)
     wait_until(lambda: any(out.glob("fits/*")) and WORKER in set(harness.load_results(out)["node"]))
-    cluster.worker.kill()
+    cluster.worker.crash()
     assert len(list(out.glob("fits/*"))) < 32 - 8
     assert run.wait(300) == 0
     assert len(assert_equal_to_a_local_run(sweep, out)) == 32

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import run
-from harness.config.sweep import DatasetEntry, Generator
+from harness.config.datasets import DatasetEntry, Generator
 from harness.data import loading, movielens, text
 from harness.data.dataset import Attributes, Tables, prepare
 from harness.data.sources import read_source

@@ -6,8 +6,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from harness.config.datasets import DatasetEntry
 from harness.config.reading import find_sweep, read_sweep, with_overrides
-from harness.config.sweep import DatasetEntry, ModelEntry, Protocol, Sweep
+from harness.config.sweep import ModelEntry, Protocol, Sweep
 from harness.contract import Model, Params
 from harness.data.loading import DATASETS
 from harness.errors import InputError, suggest

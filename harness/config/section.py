@@ -14,6 +14,10 @@ from pydantic import (
 from harness.errors import InputError, suggest
 
 
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

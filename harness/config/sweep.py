@@ -1,14 +1,12 @@
 """The schema of a sweep file. Models' parameters are checked later, against the models."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -18,17 +16,14 @@ from pydantic import (
     model_validator,
 )
 
+from harness.config.datasets import DatasetEntry
 from harness.config.published import Published
-from harness.config.section import Section
+from harness.config.section import Section, as_list
 
 _SELECTION = {
     "ranking": ("ndcg@10", r"(hr|ndcg)@[1-9][0-9]*", "hr@K or ndcg@K, such as ndcg@10"),
     "rating": ("rmse", r"rmse|mae", "rmse or mae"),
 }
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
 
 
 def _as_entry(value: Any) -> Any:
@@ -43,7 +38,7 @@ def _without_repeats(values: list[Any]) -> list[Any]:
 
 
 Values = Annotated[
-    list[Any], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_without_repeats)
+    list[Any], Field(min_length=1), BeforeValidator(as_list), AfterValidator(_without_repeats)
 ]
 
 
@@ -51,7 +46,7 @@ class Protocol(Section):
     task: Literal["ranking", "rating"]
     split: Literal["latest", "random", "given"] | None = None  # None: by what the data have
     candidates: PositiveInt = 99
-    k: Annotated[list[PositiveInt], Field(min_length=1), BeforeValidator(_as_list)] = [10]
+    k: Annotated[list[PositiveInt], Field(min_length=1), BeforeValidator(as_list)] = [10]
     full: bool = True
     select: str = Field("", validate_default=True)
     refit: bool = True
@@ -95,66 +90,6 @@ class Protocol(Section):
         return -1 if self.task == "rating" else 1
 
 
-class Columns(Section):
-    """Names in a header, or positions from 0."""
-
-    user: NonNegativeInt | str
-    item: NonNegativeInt | str
-    rating: NonNegativeInt | str | None = None
-    time: NonNegativeInt | str | None = None
-
-
-class Generator(Section):
-    """The size and shape of the `synthetic` data set."""
-
-    users: PositiveInt = 850
-    items: PositiveInt = 550
-    interactions: PositiveInt = 7500
-    signal: Annotated[float, Field(ge=0, le=1)] = 0.95
-    skew: NonNegativeFloat = 0.5
-    seed: NonNegativeInt = 0
-
-    @model_validator(mode="after")
-    def _is_possible(self) -> Self:
-        if not self.users <= self.interactions <= self.users * self.items // 2:
-            raise ValueError("interactions must lie between users and half of users × items")
-        return self
-
-
-class DatasetEntry(Section):
-    name: str
-    params: dict[str, Any] = {}
-    protocol: dict[str, Any] = {}
-    exclude: Annotated[list[str], BeforeValidator(_as_list)] = []
-    optional: bool = False
-    word_vectors: Path | None = None
-    generator: Generator | None = None
-    train: Path | None = None
-    test: Path | None = None
-    negatives: Path | None = None
-    columns: Columns | None = None
-
-    @model_validator(mode="after")
-    def _generator_is_for_synthetic(self) -> Self:
-        if self.generator and self.name != "synthetic":
-            raise ValueError("only the data set 'synthetic' takes a generator")
-        return self
-
-    @model_validator(mode="after")
-    def _files_come_together(self) -> Self:
-        files = [self.train, self.test]
-        if any([*files, self.negatives, self.columns]) and not all(files):
-            raise ValueError("a data set of your own needs both a train and a test file")
-        return self
-
-    def relative_to(self, folder: Path) -> Self:
-        """With its paths made absolute, from the sweep file's folder."""
-        paths = {name: value for name, value in self if isinstance(value, Path)}
-        return self.model_copy(
-            update={name: (folder / path.expanduser()).resolve() for name, path in paths.items()}
-        )
-
-
 class ModelEntry(Section):
     name: str
     label: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
@@ -179,12 +114,12 @@ class Sweep(Section):
     datasets: Annotated[
         list[Annotated[DatasetEntry, BeforeValidator(_as_entry)]],
         Field(min_length=1),
-        BeforeValidator(_as_list),
+        BeforeValidator(as_list),
     ]
     models: Annotated[
         list[Annotated[ModelEntry, BeforeValidator(_as_entry)]],
         Field(min_length=1),
-        BeforeValidator(_as_list),
+        BeforeValidator(as_list),
     ]
     params: dict[str, Any] = {}
     grid: dict[str, Values] = {}

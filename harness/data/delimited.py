@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from harness.config.sweep import Columns
+from harness.config.datasets import Columns
 from harness.data.sources import File
 from harness.errors import InputError
 

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from harness.config.sweep import Columns
+from harness.config.datasets import Columns
 from harness.data.dataset import Tables
 from harness.data.delimited import decode, read_interactions
 from harness.data.sources import File

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from harness.config.sweep import DatasetEntry, Generator
+from harness.config.datasets import DatasetEntry, Generator
 from harness.data import book_crossing, given, movielens, synthetic, text
 from harness.data.cache import cached
 from harness.data.dataset import Dataset, prepare

@@ -2,6 +2,7 @@
 
 import os
 import platform
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
@@ -50,8 +51,18 @@ class Manifest(BaseModel):
 @cache
 def library_versions() -> dict[str, str]:
     found = {"python": platform.python_version(), "recharness": __version__}
-    for name in ("torch", "ray", "numpy", "numba", "pandas", "pyarrow"):
-        found[name] = metadata.version(name)
+    for name in (
+        "torch",
+        "ray",
+        "numpy",
+        "numba",
+        "pandas",
+        "pyarrow",
+        "scikit-surprise",
+        "implicit",
+    ):
+        with suppress(metadata.PackageNotFoundError):  # a node needs only what its models use
+            found[name] = metadata.version(name)
     return found
 
 
