@@ -61,7 +61,7 @@ def library_versions() -> dict[str, str]:
         "scikit-surprise",
         "implicit",
     ):
-        with suppress(metadata.PackageNotFoundError):  # a node needs only what its models use
+        with suppress(metadata.PackageNotFoundError):  # a node may lack some
             found[name] = metadata.version(name)
     return found
 
