@@ -170,7 +170,8 @@ class StackedModel(Model, nn.Module, ABC):
     """A model written for one fit. Its constructor fills `user_tables` and `item_tables`.
 
     The engine seeds the constructor, owns the tables and traces the three methods below. So they
-    must not draw random numbers, branch on a tensor's values or change the module's state.
+    must not branch on a tensor's values, change the module's state, or draw random numbers other
+    than by dropout.
 
     A ranking model's loss is binary cross-entropy. A rating model's is the squared error, on
     ratings standardised to mean 0 and variance 1, so that its defaults suit any scale.

@@ -3,13 +3,14 @@
 import ast
 import hashlib
 import json
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-_ROOT = Path(__file__).parent.parent
+_ROOT = Path(__file__).absolute().parent.parent
 
 
 def digest(*parts: Any) -> str:
@@ -26,23 +27,57 @@ def digest(*parts: Any) -> str:
     return total.hexdigest()[:24]
 
 
-@cache
-def code_digest(module: str, root: Path = _ROOT) -> str:
-    """Of a module and all that it imports from `harness`, comments and docstrings apart."""
-    sources: dict[str, str] = {}
+def import_root(module: str) -> Path:
+    """The folder from which `module`, which is imported already, was found."""
+    file = Path(str(sys.modules[module].__file__)).absolute()
+    return file.parents[module.count(".") + (file.name == "__init__.py")]
+
+
+def is_installed(root: Path) -> bool:
+    return root.name in ("site-packages", "dist-packages")
+
+
+def first_party(module: str, root: Path) -> dict[str, Path]:
+    """The files of `module` and of all that it imports from `harness` or from its own `root`."""
+    files: dict[str, Path] = {}
     waiting = [module]
     while waiting:
-        name = waiting.pop()
-        path = root.joinpath(*name.split(".")).with_suffix(".py")
-        if name in sources or not name.startswith("harness.") or not path.is_file():
+        parts = (name := waiting.pop()).split(".")
+        if parts[0] == "harness":  # its packages' own files hold no logic
+            base = root if module.startswith("harness.") else _ROOT
+            options = [base.joinpath(*parts).with_suffix(".py")]
+        elif parts[0] == module.split(".")[0] or not (
+            module.startswith("harness.") or is_installed(root)
+        ):
+            options = [
+                root.joinpath(*parts, "__init__.py"),
+                root.joinpath(*parts).with_suffix(".py"),
+            ]
+            waiting += [".".join(parts[:-1])] if len(parts) > 1 else []
+        else:
             continue
-        tree = ast.parse(path.read_bytes())
-        for node in ast.walk(tree):
+        if name in files or not (path := next(filter(Path.is_file, options), None)):
+            continue
+        files[name] = path
+        package = parts if path.name == "__init__.py" else parts[:-1]
+        for node in ast.walk(ast.parse(path.read_bytes(), path)):
             if isinstance(node, ast.Import):
                 waiting += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom) and node.module:
-                waiting += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-            elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            elif isinstance(node, ast.ImportFrom):
+                above = package[: len(package) - node.level + 1] if node.level else []
+                if source := ".".join([*above, *filter(None, [node.module])]):
+                    waiting += [source, *(f"{source}.{alias.name}" for alias in node.names)]
+    return files
+
+
+@cache
+def code_digest(module: str, root: Path | None = None) -> str:
+    """Of a module and its first-party imports, comments and docstrings apart."""
+    sources = {}
+    for name, path in first_party(module, root or import_root(module)).items():
+        tree = ast.parse(path.read_bytes())
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
                 node.body = [line for line in node.body if not _is_docstring(line)]
         sources[name] = ast.unparse(tree)
     return digest(sources)

@@ -1,12 +1,11 @@
 """The built-in models by name. A model's module is imported only when a sweep lists it."""
 
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
 
+from harness.contract import Model
 from harness.errors import InputError, suggest
-
-if TYPE_CHECKING:
-    from harness.contract import Model
+from harness.own_models import load_own_model
 
 MODELS = {
     "aimf": "harness.models.aimf:AIMF",
@@ -34,7 +33,11 @@ MODELS = {
 }
 
 
-def find_model(name: str, where: str = "models") -> "type[Model]":
+def find_model(name: str, where: str = "models", folder: Path = Path()) -> type[Model]:
+    """A built-in model, or a user's own: `file.py:Class`, from `folder`, or `module:Class`."""
+    if ":" in name:
+        return load_own_model(name, folder, where)
     if name not in MODELS:
-        raise InputError(f"{where}: unknown model '{name}'. {suggest(name, MODELS)}")
+        own = "For a model of your own, write path/to/file.py:Class."
+        raise InputError(f"{where}: unknown model '{name}'. {suggest(name, MODELS)} {own}")
     return resolve_name(MODELS[name])

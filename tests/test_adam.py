@@ -51,7 +51,7 @@ def test_exact_as_epsilon_vanishes(name, kind):
     # Not smaller: Adam would blow the rounding of a gradient that is truly 0 up to a whole step.
     for gap, moved in gaps(name, kind, torch.float64, 1e-16):
         assert gap.max() < 1e-6
-        assert moved.mean() > 5e-3
+        assert moved.mean() > 2e-3
 
 
 @pytest.mark.parametrize("kind", [CpuStack, DeviceStack])

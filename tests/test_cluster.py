@@ -73,7 +73,8 @@ def assert_equal_to_a_local_run(sweep, out):
 
 def test_both_nodes_and_all_gpus_work_with_no_shared_files(cluster):
     assert "pyproject.toml" not in cluster.worker.shell(f"ls {ROOT} {cluster.work}")
-    models = [{"name": "gmf", "params": SLOW}, {"name": "ials", "params": {"iterations": 300}}]
+    own = {"name": f"{ROOT}/examples/stacked_model.py:Distance", "params": SLOW}
+    models = [own, {"name": "ials", "params": {"iterations": 300}}]
     keys = {
         "grid": {"dim": [4, 8]},
         "repeats": 8,
@@ -86,7 +87,7 @@ def test_both_nodes_and_all_gpus_work_with_no_shared_files(cluster):
     assert set(places) == {
         (model, node, gpu)
         for node in (HEAD, WORKER)
-        for model, gpu in [("gmf", "77"), ("ials", "none")]
+        for model, gpu in [("Distance", "77"), ("ials", "none")]
     }
 
 

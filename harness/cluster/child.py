@@ -19,6 +19,7 @@ _ALWAYS = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     # Results and resuming are the run folder's job, so Tune's logs and snapshots only cost time.
+    "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),

@@ -92,11 +92,12 @@ def _start_local(settings: dict[str, Any], scratch: str) -> None:
 
 def _join(settings: dict[str, Any], scratch: str) -> None:
     """The nodes get this very code, and need no copy of their own."""
-    code = Path(scratch, "harness")
-    shutil.copytree(
-        Path(harness.__file__).parent, code, ignore=shutil.ignore_patterns("__pycache__")
-    )
-    shipped = {"py_modules": [str(code)], "env_vars": settings["environment"]}
+    code, unwanted = Path(scratch, "code"), shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(harness.__file__).parent, code / "harness", ignore=unwanted)
+    for name, source in settings["own_code"].items():
+        (code / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, code / name)
+    shipped = {"py_modules": list(map(str, code.iterdir())), "env_vars": settings["environment"]}
     ray.init(address=settings["address"], runtime_env=shipped)
 
 

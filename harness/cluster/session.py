@@ -16,6 +16,7 @@ from harness.data.dataset import Dataset
 from harness.errors import ClusterError, FitError, InputError
 from harness.fitting.outcomes import Progress, failure
 from harness.fitting.trial import WORKER_ENVIRONMENT
+from harness.own_models import own_code
 from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Node, Trial
 from harness.store.result import FitResult
@@ -35,6 +36,7 @@ def run_on_ray(
     settings = {
         "address": address,
         "environment": WORKER_ENVIRONMENT,
+        "own_code": own_code(),
         "gpus": usable if wanted is None else min(usable, wanted),
         "cpus": scheduler.resources.cpus,
     }

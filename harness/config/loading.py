@@ -12,6 +12,7 @@ from harness.config.sweep import ModelEntry, Protocol, Sweep
 from harness.contract import Model, Params
 from harness.data.loading import DATASETS
 from harness.errors import InputError, suggest
+from harness.own_models import forget_own_models
 from harness.registry import find_model
 
 DEMO_REPEATS = 3
@@ -47,7 +48,8 @@ def load_sweep(
     where = f"{path} (with --set)" if overrides else str(path)
     raw = with_overrides(read_sweep(path), overrides)
     sweep = Sweep.parse(raw, where)
-    models = {entry.shown: find_model(entry.name, f"{where}: models") for entry in sweep.models}
+    forget_own_models()
+    models = {m.shown: find_model(m.name, f"{where}: models", path.parent) for m in sweep.models}
     studies = _resolve(sweep, models, path.parent, where)
     if demo:  # after the checks above, so that a demo also vouches for the full sweep
         known, smaller = _parameters(models.values()), DEMO_PARAMS[sweep.protocol.task]

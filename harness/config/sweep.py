@@ -97,7 +97,7 @@ class ModelEntry(Section):
 
     @property
     def shown(self) -> str:
-        return self.label or self.name
+        return self.label or self.name.rpartition(":")[2]
 
 
 class Resources(Section):

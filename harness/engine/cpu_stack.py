@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from harness.engine.batches import Block
+from harness.engine.dropout import step_key
 from harness.engine.kernels import advance_dense, row_kernels
 from harness.engine.stack import Stack
 
@@ -26,7 +27,8 @@ class CpuStack(Stack):
         for side, _, vectors in self.layout.texts:
             inputs.append(like.new_zeros(lanes, size, vectors.shape[1]))
             texts.append((vectors.numpy(), ids[side], inputs[-1].numpy()))
-        fixed = self.dense[:, 0], self.l2
+        key = step_key(self.seeds, self.now)
+        fixed, keys = (self.dense[:, 0], self.l2, key), key.numpy()
         targets, weights = block.target.unbind(), block.weight.unbind()
         gradient = self._traced(self.gradient, [*fixed, targets[0], weights[0], *inputs])
 
@@ -42,5 +44,6 @@ class CpuStack(Stack):
                     write(*arrays, entities[step], now, lr, schedule, grads.numpy())
                 advance_dense(dense, d_dense.numpy(), now, lr, schedule)
                 losses.append(loss)
+                keys += 1
         self.now += steps
         return torch.stack(losses).double().sum(0)

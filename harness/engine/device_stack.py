@@ -7,6 +7,7 @@ from torch import Tensor
 
 from harness.engine import adam
 from harness.engine.batches import Block
+from harness.engine.dropout import step_key
 from harness.engine.layout import Weights
 from harness.engine.stack import Stack
 
@@ -25,7 +26,15 @@ class DeviceStack(Stack):
     def _bind(self) -> None:
         """List the step's fixed inputs. A CUDA graph holds their addresses, so it goes too."""
         self._loss = self.lr.new_zeros(len(self.lr), dtype=torch.float64)
-        self._fixed = [self._loss, self.now, self.lr, self.l2, self.schedule, self.dense]
+        self._fixed = [
+            self._loss,
+            self.now,
+            self.lr,
+            self.l2,
+            self.seeds,
+            self.schedule,
+            self.dense,
+        ]
         self._fixed += [vectors for _, _, vectors in self.layout.texts]
         for bank, state, last in zip(self.layout.banks, self.banks, self.last, strict=True):
             totals = state.new_zeros(last.numel(), state.shape[-1])
@@ -34,7 +43,7 @@ class DeviceStack(Stack):
         self._graph: tuple[torch.cuda.CUDAGraph, list[Tensor]] | None = None
 
     def _step(self, *inputs: Tensor) -> tuple[()]:
-        user, item, target, weight, loss, now, lr, l2, schedule, dense, *rest = inputs
+        user, item, target, weight, loss, now, lr, l2, seeds, schedule, dense, *rest = inputs
         ids, count = (user, item), len(self.layout.texts)
         texts = [rest[n][ids[side]] for n, (side, _, _) in enumerate(self.layout.texts)]
         banks = [rest[n : n + 6] for n in range(count, len(rest), 6)]
@@ -49,7 +58,9 @@ class DeviceStack(Stack):
             pooled.append(bank.pool(rows[..., 0, :], share))
             reads.append((index, rows, share))
 
-        value, d_dense, *d_rows = self.gradient(dense[:, 0], l2, target, weight, *pooled, *texts)
+        value, d_dense, *d_rows = self.gradient(
+            dense[:, 0], l2, step_key(seeds, now), target, weight, *pooled, *texts
+        )
 
         for (state, last, totals, _, _, table_of), (index, rows, share), grads in zip(
             banks, reads, d_rows, strict=True

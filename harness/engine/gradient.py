@@ -13,12 +13,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from harness.engine.dropout import KeyedDropout
 from harness.engine.layout import Layout
 from harness.errors import FitError
 
 
 def make_gradient(layout: Layout, penalised: bool) -> Callable[..., tuple[Tensor, ...]]:
-    """(dense, l2, target, weight, *pooled rows, *texts) → (loss, ∂dense, *∂rows), lanes first."""
+    """(dense, l2, key, target, weight, *rows, *texts) → (loss, ∂dense, *∂rows), lanes first."""
     banks = len(layout.banks)
 
     def loss(
@@ -26,11 +27,13 @@ def make_gradient(layout: Layout, penalised: bool) -> Callable[..., tuple[Tensor
         pooled: Sequence[Tensor],
         texts: Sequence[Tensor],
         l2: Tensor,
+        key: Tensor,
         target: Tensor,
         weight: Tensor,
     ) -> Tensor:
         rows = layout.name_rows(pooled, texts)
-        logits = layout.call(dense, lambda model: model(*rows), training=True)
+        with KeyedDropout(key):
+            logits = layout.call(dense, lambda model: model(*rows), training=True)
         if logits.shape != target.shape:
             raise ValueError(f"score must give one logit a row, not the shape {logits.shape}")
         # Binary cross-entropy, or the squared error.
@@ -42,10 +45,10 @@ def make_gradient(layout: Layout, penalised: bool) -> Callable[..., tuple[Tensor
     stacked = torch.vmap(torch.func.grad_and_value(loss, argnums=(0, 1)))
 
     def gradient(
-        dense: Tensor, l2: Tensor, target: Tensor, weight: Tensor, *inputs: Tensor
+        dense: Tensor, l2: Tensor, key: Tensor, target: Tensor, weight: Tensor, *inputs: Tensor
     ) -> tuple[Tensor, ...]:
         (d_dense, d_rows), value = stacked(
-            dense, inputs[:banks], inputs[banks:], l2, target, weight
+            dense, inputs[:banks], inputs[banks:], l2, key, target, weight
         )
         return value, d_dense.contiguous(), *(part.contiguous() for part in d_rows)
 
@@ -83,7 +86,7 @@ def trace(function: Callable[..., Any], inputs: Sequence[Tensor], compiled: bool
             raise
         raise FitError(
             f"the model cannot be stacked ({str(error).splitlines()[0]}). A StackedModel must not "
-            "draw random numbers or branch on values; one that does should be a PlainModel"
+            "branch on values, or draw random numbers except by dropout: make it a PlainModel"
         ) from error
     graph.graph.eliminate_dead_code()
     graph.recompile()

@@ -25,6 +25,7 @@ class Weights:
 
     banks: list[Tensor]
     dense: Tensor
+    seed: int = 0  # that they were drawn from, and that keys the fit's dropout
 
 
 class Bank:
@@ -117,7 +118,7 @@ class Layout:
             ]
             dense = [part.flatten() for part in self.model(self.params, self.schema).parameters()]
             flat = torch.cat([*dense, torch.zeros(self._padding)])
-        return Weights([bank.to(self.like) for bank in banks], flat.to(self.like))
+        return Weights([bank.to(self.like) for bank in banks], flat.to(self.like), seed)
 
     def name_rows(self, pooled: Sequence[Tensor], texts: Sequence[Tensor]) -> tuple[Rows, Rows]:
         """The user's and the item's rows by table name, from each bank's and each text's."""

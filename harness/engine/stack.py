@@ -38,6 +38,7 @@ class Stack(ABC):
         self.dense = _with_moments([w.dense for w in weights])
         self.lr, self.l2 = like.new_tensor(lr), like.new_tensor(l2)
         self.now = like.new_zeros(1, dtype=torch.int32)
+        self.seeds = like.new_tensor([w.seed % 2**31 for w in weights], dtype=torch.int64)
         self.penalised = any(l2)
         self.gradient = make_gradient(self.layout, self.penalised)
 
@@ -46,6 +47,7 @@ class Stack(ABC):
         self.banks = [bank[lanes] for bank in self.banks]
         self.last = [last[lanes] for last in self.last]
         self.dense, self.lr, self.l2 = self.dense[lanes], self.lr[lanes], self.l2[lanes]
+        self.seeds = self.seeds[lanes]
 
     def weights(self, lane: int) -> Weights:
         """A copy of a lane's weights as dense Adam would have them now."""

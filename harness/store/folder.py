@@ -20,6 +20,9 @@ _LOCK = ".lock"
 _COUNTS = ("best_epoch", "parameter_count", "train_rows", "known_rows", "test_rows", "cold_rows")
 _MEASURES = (*_COUNTS, "hit_epoch_cap", "device", "compiled", "train_seconds")
 _TYPES = {"repeat": "int64", "error": "string", "hit_epoch_cap": "boolean", "compiled": "boolean"}
+_KEYS = ("fit_id", "dataset", "model", "model_name", "repeat")
+RESERVED_COLUMNS = {*_KEYS, "status", "error", *_MEASURES, "rmse", "mae", "chosen", "node", "gpu"}
+"""No parameter can have one of these names."""
 
 
 class RunFolder:
@@ -149,9 +152,12 @@ def tabulate(manifest: Manifest, rows: Mapping[str, Mapping[str, Any]]) -> pd.Da
             kinds.setdefault(name, set()).update([] if value is None else [type(value)])
     protocols = [dataset.protocol for dataset in manifest.datasets]
     metrics = [name for p in protocols for name in (*p.metrics, f"val_{p.select}")]
-    first = ["fit_id", "dataset", "model", "model_name", "repeat", *kinds, "status", "error"]
+    first = [*_KEYS, *kinds, "status", "error"]
     table = pd.DataFrame(records)
     table = table.reindex(columns=list(dict.fromkeys([*first, *metrics, *_MEASURES, *table])))
+    for name, found in kinds.items():
+        if len(found) > 1 and not found <= {int, float}:  # a Parquet column has one type
+            table[name] = table[name].map(str, na_action="ignore")
     # Whole numbers stay whole beside the gaps of models that lack them.
     whole = [*_COUNTS, *(name for name, found in kinds.items() if found == {int})]
     types = dict.fromkeys(whole, "Int64") | dict.fromkeys(metrics, "float64")
