@@ -68,10 +68,10 @@ def _read(file: File, columns: dict[str, str], original: bool) -> pd.DataFrame:
     if original:
         dialect = {"sep": ";", "encoding": "latin-1", "escapechar": "\\"}
     try:
-        table = pd.read_csv(
-            io.BytesIO(file.content), usecols=list(columns), dtype=str, na_filter=False, **dialect
-        ).rename(columns=columns)
-        return table.astype({"rating": float}) if "rating" in table else table
+        kinds = {name: "int64" if name in ("User-ID", "Book-Rating") else "str" for name in columns}
+        source = io.BytesIO(file.content)
+        table = pd.read_csv(source, usecols=list(columns), dtype=kinds, na_filter=False, **dialect)
+        return table.rename(columns=columns)
     except ValueError as error:
         raise InputError(
             f"{file.origin} is not as Book-Crossing is published ({str(error)[:200]}). "
