@@ -8,7 +8,7 @@ demo: setup
 	$(BIN)/python -m harness.run sweeps/depth.yaml --demo
 
 test: lint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --durations 10
 
 lint: setup
 	$(BIN)/ruff check .
