@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from harness.cluster.address import choose_address, refuse_temporary_output
+from harness.config.datasets import without_frames
 from harness.config.loading import load_sweep
 from harness.planning.plan import Plan, make_plan
 from harness.store.folder import RunFolder, as_row, tabulate
@@ -47,7 +48,7 @@ class Run:
             log.warning("Using the Ray cluster at %s, from %s.", address, origin)
         data_dir = data_dir or os.environ.get("HARNESS_DATA_DIR")
         plan = make_plan(config, studies, Path(data_dir).expanduser() if data_dir else None)
-        invocation = {"sweep": str(sweep), "set": dict(overrides), "demo": demo}
+        invocation = {"sweep": str(sweep), "set": without_frames(dict(overrides)), "demo": demo}
         return cls(plan, plan.manifest(invocation), folder, address)
 
     def preview(self) -> pd.DataFrame:

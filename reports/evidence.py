@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.protocol.metrics import evidence_for, rank_metric
+from harness.protocol.metrics import evidence_for, first_rows, rank_metric
 from harness.store.folder import RunFolder
 from harness.store.manifest import DatasetRecord, Manifest, SettingRecord
 from harness.store.result import FitResult
@@ -81,18 +81,20 @@ def _comparable(settings: list[Setting]) -> tuple[list[Setting], list[int]]:
 def user_totals(
     fit: FitResult, metric: str, users: int, activity: range | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each user's sum of the metric's terms and number of test rows, by the user's number.
+    """Each user's sum of the metric's terms and their number, by the user's number.
 
     With `activity`, only the users whose number of known rows lies in it count.
     """
-    user = fit.arrays["evidence.user"]
+    owners = fit.arrays["evidence.user"]
+    first = first_rows(owners)
+    user = owners[first]
     if metric in ERRORS:
         terms, rows = fit.arrays[f"evidence.{ERRORS[metric]}"], fit.arrays["evidence.count"]
     else:
-        terms = rank_metric(metric, fit.arrays[f"evidence.{evidence_for(metric)}"])
+        terms = rank_metric(metric, fit.arrays[f"evidence.{evidence_for(metric)}"], owners)
         rows = np.ones(len(user))
     if activity:
-        known = fit.arrays["evidence.activity"]
+        known = fit.arrays["evidence.activity"][first]
         inside = (activity.start <= known) & (known < activity.stop)
         terms, rows = terms * inside, rows * inside
     return np.bincount(user, terms, users), np.bincount(user, rows, users)

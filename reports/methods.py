@@ -18,7 +18,14 @@ from harness.reports.statistics import DRAWS, Bootstrap, CorrectedT
 from harness.reports.wording import counted, listed, metric_title, params_title, value_title
 from harness.store.manifest import Manifest
 
+_IN_TIME = (
+    "One cut in time holds out the later rows for testing, and a second holds out the latest tenth "
+    "of the rest for validation. Rows of equal time stay together, and every repeat has the same "
+    "rows. A repeated pair counts as its first row."
+)
 _SPLITS = {
+    ("ranking", "temporal"): f"{_IN_TIME} Only users with rows before a cut are scored after it.",
+    ("rating", "temporal"): _IN_TIME,
     ("ranking", "latest"): (
         "Each user's latest item is held out for testing, and the latest of the rest for "
         "validation. Ties in time are broken at random in each repeat."
@@ -100,11 +107,23 @@ def _data(evidence: Evidence) -> Iterator[str]:
 
 def _protocol(protocol: Protocol) -> Iterator[str]:
     yield _SPLITS.get((protocol.task, str(protocol.split)), f"The split is {protocol.split}.")
-    if protocol.task == "ranking":
+    if protocol.task == "ranking" and protocol.split in ("temporal", "given"):
         given = ", unless the data set gives its own" * (protocol.split == "given")
         yield (
-            "Every interaction is a positive. The test item is ranked among "
+            "Every interaction is a positive. A user's n test items are ranked in one list with "
             f"{protocol.candidates} sampled items that the user never touched{given}."
+        )
+        if protocol.full:
+            yield "Full metrics rank them among all the items that the user was not trained on."
+        yield (
+            "An equal score counts against a held-out item. HR@k is the number of test items of "
+            "rank r ≤ k, divided by min(n, k). NDCG@k is their sum of 1 / log2(r + 1), divided by "
+            "that sum for the ranks 1 to min(n, k). Both are averaged over users."
+        )
+    elif protocol.task == "ranking":
+        yield (
+            "Every interaction is a positive. The test item is ranked among "
+            f"{protocol.candidates} sampled items that the user never touched."
         )
         if protocol.full:
             yield "Full metrics rank it among all the items that the user was not trained on."

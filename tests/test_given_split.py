@@ -44,6 +44,14 @@ def test_without_negatives_they_are_sampled(tmp_path):
     assert done.folder.read_fit(done.plan.fits[0].id).arrays["evidence.rank"].tolist() == [2, 1, 3]
 
 
+def test_the_lines_of_a_user_with_several_test_items_make_one_list(tmp_path):
+    files = {"test": TEST + "7,a,1\n", "negatives": NEGATIVES + "(7,a)\tb\te\n"}
+    done = run_without_ray(write(tmp_path, **files), tmp_path / "run")
+    fit = done.folder.read_fit(done.plan.fits[0].id)
+    assert fit.arrays["evidence.rank"].tolist() == [2, 1, 1, 4]  # user 7's list is a, b, c, e
+    assert fit.values["hr@1"] == pytest.approx(2 / 3)
+
+
 def test_a_test_pair_that_is_also_trained_on_is_not_tested(tmp_path):
     data = dataset(write(tmp_path, test=TEST + "007,a,1\n", negatives=None))
     assert (data.test.sum(), data.interactions.rating[0]) == (3, 2)
@@ -61,6 +69,8 @@ def headless(text):
         (lambda t: "\n\n" + t.replace("\n", "\n,,\n\n"), None),
         (lambda t: t.replace(",", ";").replace("user;item", "User ID;Movie_Id"), None),
         (lambda t: t.replace(",", " , "), None),
+        (lambda t: "Orders, 2020\n" + t, None),
+        (lambda t: "Orders,,\n" + t, {"user": 0, "item": 1, "rating": 2}),
         (lambda t: t.replace(",", "::"), {"user": 0, "item": 1, "rating": 2}),
         (lambda t: headless(t).replace(",", "  "), {"user": 0, "item": 1, "rating": 2}),
         (lambda t: t.replace("user,", "Who,"), {"user": "who", "item": "item", "rating": "rating"}),
@@ -75,15 +85,12 @@ def test_files_as_people_save_them(change, columns, tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"train": TRAIN.replace("2,c,1", "2,c,one")}, "train, line 5, column 2: the rating"),
-        ({"train": TRAIN.replace("2,c,1", ",c,1")}, "line 5, column 0: the user"),
-        ({"train": "Orders, 2020\n" + TRAIN}, "no title above"),
-        ({"train": "Orders,,\n" + TRAIN, "negatives": None}, "not a header with user and item"),
-        ({"train": "Orders,,\n" + TRAIN, "columns": {"user": 0, "item": 1}}, "line 1, column 1"),
+        ({"train": TRAIN.replace("2,c,1", "2,c,one")}, "train, line 5, column 'rating': 'one'"),
+        ({"train": TRAIN.replace("2,c,1", ",c,1")}, "line 5, column 'user': '' is no user id"),
         ({"train": TRAIN.replace("1,b", "1,é").encode("latin-1")}, "line 3: not UTF-8"),
         ({"train": headless(TRAIN), "negatives": None}, "give their positions"),
-        ({"test": ""}, "not a row of columns"),
-        ({"test": TEST + "1,d,1\n", "negatives": None}, "user 1 has several test rows"),
+        ({"test": ""}, "test has no rows"),
+        ({"min_interactions": 2}, "would change the given split"),
         ({"negatives": NEGATIVES.replace("(1,c)", "(1,d)")}, r"no line for \(1,c\)"),
         ({"negatives": NEGATIVES.replace("\ta", "\tz")}, "line 3: item z is in neither"),
         ({"test": None}, "both a train and a test file"),

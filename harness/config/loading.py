@@ -55,6 +55,7 @@ def load_sweep(
         known, smaller = _parameters(models.values()), DEMO_PARAMS[sweep.protocol.task]
         small = {
             "protocol": raw["protocol"]
+            | {"cut": None}
             | ({"split": None} if sweep.protocol.split == "given" else {}),
             "datasets": ["synthetic"],
             "repeats": min(sweep.repeats, DEMO_REPEATS),
@@ -86,7 +87,7 @@ def _resolve(sweep: Sweep, models: dict[str, type[Model]], base: Path, where: st
 
     studies = []
     for entry in sweep.datasets:
-        if not entry.train:
+        if not entry.is_own:
             _check_names([entry.name], set(DATASETS), f"{where}: datasets: unknown data set")
         here = f"{where}: datasets: {entry.name}"
         _check_names(entry.params, known, f"{here}: params: {unused}")

@@ -1,6 +1,7 @@
 """The schema of a sweep file. Models' parameters are checked later, against the models."""
 
 import re
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -10,9 +11,11 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SerializerFunctionWrapHandler,
     StrictInt,
     ValidationInfo,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -44,12 +47,30 @@ Values = Annotated[
 
 class Protocol(Section):
     task: Literal["ranking", "rating"]
-    split: Literal["latest", "random", "given"] | None = None  # None: by what the data have
+    split: Literal["latest", "random", "temporal", "given"] | None = None  # None: by the data
+    cut: int | datetime | None = None  # the first time that a temporal split tests
     candidates: PositiveInt = 99
     k: Annotated[list[PositiveInt], Field(min_length=1), BeforeValidator(as_list)] = [10]
     full: bool = True
     select: str = Field("", validate_default=True)
     refit: bool = True
+
+    @field_validator("cut", mode="before")
+    @classmethod
+    def _is_a_time(cls, cut: Any) -> int | datetime | None:
+        if cut is None or type(cut) is int:
+            return cut
+        try:
+            return datetime.fromisoformat(str(cut))
+        except ValueError:
+            raise ValueError(
+                f"expected a whole number or a date such as 2024-03-01, not {cut}"
+            ) from None
+
+    @model_serializer(mode="wrap")
+    def _without_an_unused_cut(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """So that it plays no part in the ids of other splits' fits."""
+        return {key: value for key, value in dump(self).items() if (key, value) != ("cut", None)}
 
     @field_validator("k")
     @classmethod
@@ -68,9 +89,11 @@ class Protocol(Section):
 
     @model_validator(mode="after")
     def _keys_suit_the_task(self) -> Self:
+        if self.cut is not None and self.split != "temporal":
+            raise ValueError("cut belongs to split: temporal")
         if self.task == "rating":
             if self.split == "latest":
-                raise ValueError("the rating task has no split: latest. Use random or given")
+                raise ValueError("the rating task has no split: latest. Use random or temporal")
             for name in ("candidates", "k", "full"):
                 if getattr(self, name) != Protocol.model_fields[name].default:
                     raise ValueError(f"{name} belongs to the ranking task")

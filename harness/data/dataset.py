@@ -1,5 +1,6 @@
 """A prepared data set, and the tables that it is prepared from."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -9,6 +10,7 @@ import pandas as pd
 
 from harness.data import text
 from harness.data.schema import PADDING, UNKNOWN, Field, Interactions, Schema, Side
+from harness.data.selection import RowRules, select_rows
 from harness.digests import digest
 
 Kind = Literal["categorical", "numeric", "multi", "text"]
@@ -45,10 +47,12 @@ class Dataset:
     fingerprint: str
     notes: tuple[str, ...] = ()
     test: np.ndarray | None = None  # a given split: a mask of the interactions
-    negatives: np.ndarray | None = None  # a row per test row, padded with the test item itself
+    negatives: np.ndarray | None = None  # a row per test user, padded with the first test item
 
 
-def prepare(tables: Tables, word_vectors: Path | None = None) -> Dataset:
+def prepare(
+    tables: Tables, word_vectors: Path | None = None, rules: RowRules | None = None
+) -> Dataset:
     """Number and encode everything, so that the order of the files' rows leaves no trace."""
     frame = tables.interactions
     user, user_ids = _number(frame["user"])
@@ -57,20 +61,16 @@ def prepare(tables: Tables, word_vectors: Path | None = None) -> Dataset:
     time = frame["time"].to_numpy(np.int64) if "time" in frame else None
     train = ~frame["test"].to_numpy(bool) if "test" in frame else None
 
-    # Of a repeated pair a training row stays, then the latest, then the highest rated.
-    pair = user.astype(np.int64) * len(item_ids) + item
-    order = np.argsort(pair)
-    last = np.append(np.diff(pair[order]) != 0, True)
-    notes = list(tables.notes)
-    if not last.all():
-        order = np.lexsort([key for key in (rating, time, train, pair) if key is not None])
-        notes.append(f"{(~last).sum():,} repeated user-item pairs count once")
-    rows = Interactions(user, item, rating, time).take(order[last])
+    kept, dropped = select_rows(Interactions(user, item, rating, time), train, rules or RowRules())
+    notes = [*tables.notes, *dropped]
+    user, user_ids = _close_gaps(user[kept], user_ids)
+    item, item_ids = _close_gaps(item[kept], item_ids)
+    rows = Interactions(user, item, *(None if c is None else c[kept] for c in (rating, time)))
 
     content: list[object] = [rows.user, rows.item, rows.rating, rows.time]
     test = negatives = None
     if train is not None:
-        test = ~train[order[last]]
+        test = ~train[kept]
         if tables.negatives is not None:
             negatives = _number_negatives(tables.negatives, rows.take(test), user_ids, item_ids)
         content += [test, negatives]
@@ -99,11 +99,26 @@ def _number_negatives(
     users: np.ndarray,
     items: np.ndarray,
 ) -> np.ndarray:
+    """The lines of a user's test items are pooled, and those items are no rivals of each other."""
     number = {name: n for n, name in enumerate(items)}
-    rivals = np.repeat(test.item[:, None], max(map(len, lists.values())), axis=1)
-    for row, pair in zip(rivals, zip(users[test.user], items[test.item], strict=True), strict=True):
-        row[: len(lists[pair])] = sorted(number[name] for name in lists[pair])
+    pooled: dict[int, Counter[int]] = {}
+    held: dict[int, list[int]] = {}
+    for user, item in zip(test.user, test.item, strict=True):
+        line = Counter(number[name] for name in lists[users[user], items[item]])
+        pooled[user] = pooled.get(user, line) | line
+        held.setdefault(user, []).append(item)
+    width = max((found.total() for found in pooled.values()), default=0)
+    rivals = np.empty((len(pooled), width), np.int32)
+    for row, found, (first, *others) in zip(rivals, pooled.values(), held.values(), strict=True):
+        listed = sorted(item for item in found.elements() if item not in others)
+        row[:] = listed + [first] * (width - len(listed))
     return rivals
+
+
+def _close_gaps(numbers: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers and the ids, without the ids that a filter has left unused."""
+    used = np.bincount(numbers, minlength=len(ids)) > 0
+    return (used.cumsum(dtype=np.int32) - 1)[numbers], ids[used]
 
 
 def _number(ids: pd.Series) -> tuple[np.ndarray, np.ndarray]:

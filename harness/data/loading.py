@@ -4,10 +4,13 @@ from functools import partial
 from pathlib import Path
 
 from harness.config.datasets import DatasetEntry, Generator
-from harness.data import book_crossing, given, movielens, synthetic, text
+from harness.data import book_crossing, movielens, synthetic, text
 from harness.data.cache import cached
 from harness.data.dataset import Dataset, prepare
-from harness.data.sources import read_file, read_source
+from harness.data.own.files import read_own_file
+from harness.data.own.tables import read_tables
+from harness.data.selection import RowRules
+from harness.data.sources import read_source
 from harness.digests import code_digest, digest
 
 _PUBLISHED = {
@@ -16,31 +19,41 @@ _PUBLISHED = {
     "ml-1m": (movielens.ML_1M, movielens.read_1m, movielens.CREDIT),
 }
 DATASETS = (*_PUBLISHED, "synthetic")
+_NOT_ABOUT_THE_DATA = {"name", "params", "protocol", "exclude", "optional", "word_vectors"}
 
 
 def credit_for(entry: DatasetEntry) -> str:
-    if entry.train and entry.test:
-        return f"The files {entry.train.name} and {entry.test.name}"
+    if entry.is_own:
+        names = [v.name if isinstance(v, Path) else "a DataFrame" for v in entry.inputs.values()]
+        return f"Read from {', '.join(dict.fromkeys(names))}"
     return synthetic.CREDIT if entry.name == "synthetic" else _PUBLISHED[entry.name][2]
 
 
-def load_dataset(entry: DatasetEntry, data_dir: Path | None = None) -> Dataset:
-    """Prepared once for each content of the files and each version of this package's code."""
-    content: list[object]
-    if entry.train:
-        paths = {"train": entry.train, "test": entry.test, "negatives": entry.negatives}
-        files = {role: read_file(path) for role, path in paths.items() if path}
-        content = [entry.columns and entry.columns.model_dump()]
-        read = partial(given.read, files, entry.columns)
+def load_dataset(
+    entry: DatasetEntry, data_dir: Path | None = None, keep_first: bool = False
+) -> Dataset:
+    """Prepared once for each content of the files and each version of this package's code.
+
+    With `keep_first`, a repeated pair counts as its first row. DataFrames are not cached.
+    """
+    if entry.is_own:
+        files = {k: read_own_file(v) for k, v in entry.inputs.items() if isinstance(v, Path)}
+        frames = {k: v for k, v in entry.inputs.items() if not isinstance(v, Path)}
+        read = partial(read_tables, entry, {**files, **frames})
     elif entry.name == "synthetic":
-        spec, files = entry.generator or Generator(), {}
-        content = [spec.model_dump()]
-        read = partial(synthetic.generate, spec)
+        files, frames = {}, {}
+        read = partial(synthetic.generate, entry.generator or Generator())
     else:
         source, reader, _ = _PUBLISHED[entry.name]
-        files = read_source(source, data_dir)
-        content = []
+        files, frames = read_source(source, data_dir), {}
         read = partial(reader, files)
-    content += [list(files), *(file.content for file in files.values())]
-    key = digest(*content, text.recipe(entry.word_vectors), code_digest(__name__))
-    return cached(key, lambda: prepare(read(), entry.word_vectors))
+    rules = RowRules(entry.name, keep_first, entry.min_rating, entry.min_interactions)
+
+    def build() -> Dataset:
+        return prepare(read(), entry.word_vectors, rules)
+
+    if frames:
+        return build()
+    keys = entry.model_dump(mode="json", exclude=_NOT_ABOUT_THE_DATA)
+    content = [keys, keep_first, list(files), *(file.content for file in files.values())]
+    return cached(digest(*content, text.recipe(entry.word_vectors), code_digest(__name__)), build)

@@ -59,8 +59,12 @@ def read_file(path: Path) -> File:
     try:
         return File(str(path), path.read_bytes())
     except OSError as error:
-        kind = MissingDataError if isinstance(error, FileNotFoundError) else InputError
-        raise kind(f"Cannot read {path}: {error.strerror}.") from None
+        raise unreadable(path, error) from None
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    kind = MissingDataError if isinstance(error, FileNotFoundError) else InputError
+    return kind(f"Cannot read {path}: {error.strerror}.")
 
 
 def _incomplete(place: Path, source: Source, present: set[str]) -> InputError:

@@ -45,7 +45,7 @@ def make_plan(sweep: Sweep, studies: list[Study], data_dir: Path | None) -> Plan
     plan = Plan(sweep)
     for study in studies:
         try:
-            dataset = load_dataset(study.entry, data_dir)
+            dataset = load_dataset(study.entry, data_dir, study.protocol.split == "temporal")
         except MissingDataError as error:
             if not study.entry.optional:
                 raise
@@ -110,7 +110,7 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
             interactions=size,
             protocol=protocol,
             credit=credit_for(study.entry),
-            synthetic=name == "synthetic" and not study.entry.train,
+            synthetic=name == "synthetic" and not study.entry.is_own,
             notes=list(dict.fromkeys(notes)),
         )
     )

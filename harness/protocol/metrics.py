@@ -5,11 +5,27 @@ from collections.abc import Mapping
 import numpy as np
 
 
-def rank_metric(name: str, ranks: np.ndarray) -> np.ndarray:
-    """Each user's `hr@K` or `ndcg@K`, from the held-out item's rank, where 1 is best."""
+def first_rows(users: np.ndarray) -> np.ndarray:
+    """Where each user's rows start, among rows sorted by user."""
+    return np.flatnonzero(np.diff(users, prepend=-1))
+
+
+def rank_metric(name: str, ranks: np.ndarray, users: np.ndarray | None = None) -> np.ndarray:
+    """Each user's `hr@K` or `ndcg@K`, from the held-out items' ranks, where 1 is best.
+
+    `users` is sorted, and has the user of each rank. Without it, each user has one. A user's gains
+    are divided by those of the best order, which puts all of the held-out items first.
+    """
     kind, cutoff = name.removeprefix("full_").split("@")
-    hit = ranks <= int(cutoff)
-    return hit.astype(float) if kind == "hr" else hit / np.log2(ranks + 1.0)
+
+    def gains(at: np.ndarray) -> np.ndarray:
+        hit = at <= int(cutoff)
+        return hit.astype(float) if kind == "hr" else hit / np.log2(at + 1.0)
+
+    starts = np.arange(len(ranks)) if users is None else first_rows(users)
+    counts = np.diff(starts, append=len(ranks))
+    best = gains(np.arange(1, counts.max(initial=0) + 1)).cumsum()
+    return np.add.reduceat(gains(ranks), starts) / best[counts - 1]
 
 
 def evidence_for(name: str) -> str:

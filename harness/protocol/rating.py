@@ -7,7 +7,7 @@ from harness.contract import Scorer
 from harness.data.schema import Interactions
 from harness.errors import FitError
 from harness.protocol.judge import Judge, blocks, checked_scores
-from harness.protocol.metrics import error_metric
+from harness.protocol.metrics import error_metric, first_rows
 
 
 class RatingJudge(Judge):
@@ -33,7 +33,7 @@ def predict(scorer: Scorer, rows: Interactions, train: Interactions) -> np.ndarr
 def _errors(scorer: Scorer, rows: Interactions, train: Interactions) -> dict[str, np.ndarray]:
     """Each user's number of rows, and the sums of their errors."""
     errors = predict(scorer, rows, train) - rows.ratings
-    starts = np.flatnonzero(np.diff(rows.user, prepend=-1))
+    starts = first_rows(rows.user)
     return {
         "user": rows.user[starts],
         "count": np.diff(starts, append=len(rows)).astype(np.int32),

@@ -8,9 +8,11 @@ from harness.config.sweep import Protocol
 from harness.data.dataset import Dataset
 from harness.data.schema import Interactions
 from harness.errors import InputError
+from harness.protocol.metrics import first_rows
 from harness.protocol.streams import Streams
+from harness.protocol.temporal import cut_by_share, cut_in_units
 
-TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1  # of all ratings, and of those that the test leaves
+TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1  # of all rows, and of those that the test leaves
 _FEWEST_RATINGS = 10
 
 
@@ -18,7 +20,7 @@ _FEWEST_RATINGS = 10
 class Split:
     train: Interactions
     validation: Interactions
-    known: Interactions  # training and validation rows together
+    known: Interactions  # all the rows on the training side, for a refit
     test: Interactions
     negatives: np.ndarray | None = None  # the test items' rivals, where they are given
 
@@ -28,24 +30,58 @@ def settle_protocol(protocol: Protocol, dataset: Dataset, name: str) -> tuple[Pr
     rows, given = dataset.interactions, dataset.test is not None
     by_time = protocol.task == "ranking" and rows.time is not None
     split = protocol.split or ("given" if given else "latest" if by_time else "random")
-    if split == "latest" and not by_time:
-        raise InputError(f"{name} has no times, so split: latest cannot work. Use split: random.")
+    if split in ("latest", "temporal") and rows.time is None:
+        raise InputError(
+            f"{name} has no times, so split: {split} cannot work. Use split: random, or name their "
+            "column, as columns: {time: ...}."
+        )
     if (split == "given") != given:
         raise InputError(f"{name}: split: given and the keys train and test only go together.")
     if dataset.test is not None and not dataset.test.any():
         raise InputError(f"{name}: every test row is also a training row.")
     changes: dict[str, object] = {"split": split}
-    if dataset.negatives is not None:
+    # Pooled over a user's several test items, given rivals may be too many to draw for validation.
+    if dataset.negatives is not None and len(dataset.negatives) == np.sum(dataset.test):
         changes["candidates"] = dataset.negatives.shape[1]
+    if split == "temporal" and protocol.cut is not None:
+        changes["cut"] = cut_in_units(protocol.cut, _times(rows), name)
     protocol = protocol.model_copy(update=changes)
 
-    if protocol.task == "ranking":
-        return protocol, _check_ranking(dataset, protocol, name)
-    if rows.rating is None:
-        raise InputError(f"{name} has no ratings. Name their column, as columns: {{rating: ...}}.")
-    if (len(rows) if dataset.test is None else (~dataset.test).sum()) < _FEWEST_RATINGS:
-        raise InputError(f"{name} has under {_FEWEST_RATINGS} ratings, too few to split.")
-    return protocol, []
+    if protocol.task == "rating":
+        if rows.rating is None:
+            raise InputError(
+                f"{name} has no ratings. Name their column, as columns: {{rating: ...}}."
+            )
+        if (len(rows) if dataset.test is None else (~dataset.test).sum()) < _FEWEST_RATINGS:
+            raise InputError(f"{name} has under {_FEWEST_RATINGS} ratings, too few to split.")
+    if split == "temporal":
+        return protocol, _check_temporal(dataset, protocol, name)
+    return protocol, _check_ranking(dataset, protocol, name) if protocol.task == "ranking" else []
+
+
+def _check_temporal(dataset: Dataset, protocol: Protocol, name: str) -> list[str]:
+    rows, split = dataset.interactions, _split_in_time(dataset, protocol)
+    who = " of a user who has earlier rows and enough untouched items" * (
+        protocol.task == "ranking"
+    )
+    for purpose, held in ("test", split.test), ("validation", split.validation):
+        if not len(held):
+            raise InputError(
+                f"{name}: the cut in time leaves no {purpose} row{who}. Set protocol.cut, "
+                f"{'lower protocol.candidates, ' * bool(who)}or use another split."
+            )
+    cut = _test_cut(rows, protocol)
+    notes = [f"the {len(rows) - len(split.known):,} rows from time {cut} on are held out"]
+    late = np.unique(rows.user[_times(rows) >= cut])
+    new = np.setdiff1d(late, split.known.user[first_rows(split.known.user)]).size
+    crowded = len(late) - new - len(first_rows(split.test.user))
+    for count, reason in (
+        (new, "have no row before the cut"),
+        (crowded, f"leave under {protocol.candidates} items untouched"),
+    ):
+        if count and who:
+            notes.append(f"{count:,} of their {len(late):,} users {reason}, and are not tested")
+    return notes
 
 
 def _check_ranking(dataset: Dataset, protocol: Protocol, name: str) -> list[str]:
@@ -56,12 +92,7 @@ def _check_ranking(dataset: Dataset, protocol: Protocol, name: str) -> list[str]
         f"leave under {protocol.candidates} items untouched": crowded,
     }
     if dataset.test is not None:
-        users = rows.user[dataset.test]
-        if len(again := users[1:][np.diff(users) == 0]):
-            raise InputError(
-                f"{name}: user {dataset.schema.users.ids[again[0]]} has several test rows. "
-                "The ranking task takes one test item per user."
-            )
+        users = np.unique(rows.user[dataset.test])
         validated = ~np.logical_or(*_left_out(rows.take(~dataset.test), dataset, protocol, 2))
         tested = _tested_as_given(dataset, protocol)
         if count := len(users) - tested[users].sum():
@@ -93,6 +124,8 @@ def _tested_as_given(dataset: Dataset, protocol: Protocol) -> np.ndarray:
 
 def make_split(dataset: Dataset, protocol: Protocol, streams: Streams) -> Split:
     """Validation rows are carved from the training side in the way that the test rows were."""
+    if protocol.split == "temporal":
+        return _split_in_time(dataset, protocol)
     everything = dataset.interactions
     latest = protocol.split != "random"
 
@@ -119,9 +152,35 @@ def make_split(dataset: Dataset, protocol: Protocol, streams: Streams) -> Split:
     )
 
 
+def _times(rows: Interactions) -> np.ndarray:
+    assert rows.time is not None
+    return rows.time
+
+
+def _test_cut(rows: Interactions, protocol: Protocol) -> int:
+    return protocol.cut if isinstance(protocol.cut, int) else cut_by_share(_times(rows), TEST_SHARE)
+
+
+def _split_in_time(dataset: Dataset, protocol: Protocol) -> Split:
+    """Nothing is drawn, so every repeat has the same rows."""
+
+    def divide(rows: Interactions, cut: int) -> tuple[Interactions, Interactions]:
+        held = _times(rows) >= cut
+        before = rows.take(~held)
+        if protocol.task == "ranking":
+            new = _left_out(before, dataset, protocol, fewest=1)[0]
+            crowded = _left_out(rows, dataset, protocol, fewest=0)[1]
+            held &= ~(new | crowded)[rows.user]
+        return before, rows.take(held)
+
+    known, test = divide(dataset.interactions, _test_cut(dataset.interactions, protocol))
+    train, validation = divide(known, cut_by_share(_times(known), VALIDATION_SHARE))
+    return Split(train, validation, known, test)
+
+
 def _one_per_user(rows: Interactions, latest: bool, lots: np.ndarray) -> np.ndarray:
     """A mask of each user's row with the highest lot, among the latest rows or among all."""
-    starts = np.flatnonzero(np.diff(rows.user, prepend=-1))
+    starts = first_rows(rows.user)
     counts = np.diff(starts, append=len(rows))
 
     def highest(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,98 @@
+"""A user's table of interactions: which columns hold what, and the rule for missing values."""
+
+import numpy as np
+import pandas as pd
+
+from harness.config.datasets import Columns, DatasetEntry
+from harness.data.own import values
+from harness.data.own.formats import read_table
+from harness.data.own.table import Column, Table, plain
+from harness.data.own.times import times
+from harness.data.sources import File
+from harness.errors import InputError
+
+
+def _with_id(*names: str) -> set[str]:
+    return {name + suffix for name in names for suffix in ("", "id")}
+
+
+USUAL_NAMES = {
+    "user": _with_id("user", "customer", "reviewer") | {"uid"},
+    "item": _with_id("item", "movie", "product", "book") | {"iid", "isbn", "asin", "sku"},
+    "rating": {"rating", "ratings", "bookrating", "stars", "score", "overall"},
+    "time": {"time", "timestamp", "date", "datetime", "unixreviewtime"},
+}
+
+
+def read_interactions(
+    source: File | pd.DataFrame, key: str, entry: DatasetEntry
+) -> tuple[pd.DataFrame, list[str]]:
+    """User and item as text, any rating and time, and notes on what was left out."""
+    wanted = entry.columns.model_dump(exclude_none=True) if entry.columns else {}
+    needed = [{plain(name)} for name in wanted.values() if isinstance(name, str)]
+    needed = needed or [USUAL_NAMES["user"], USUAL_NAMES["item"]]
+    table = read_table(
+        source, key, entry, lambda row: all(names & {*map(plain, row)} for names in needed)
+    )
+    places, notes = _places(table, entry)
+    columns = _complete_rows(table.columns(places), entry, notes)
+    if table.header:
+        again = [columns[side].equals(table.header[places[side]]) for side in ("user", "item")]
+        columns["user"].refuse(again[0] & again[1], "repeats the header. Remove that row")
+
+    found: dict[str, pd.Categorical | np.ndarray] = {}
+    for side in ("user", "item"):
+        found[side] = ids = values.ids(columns[side])
+        if odd := [name for name in ids.categories if name.lower() in values.MISSING]:
+            notes.append(f"the {side} {odd[0]!r} is kept, since only an empty id is missing")
+    if "rating" in columns:
+        found["rating"] = values.numbers(columns["rating"], entry.decimal)
+    if "time" in columns:
+        found["time"] = times(columns["time"], entry.time_format, entry.decimal)
+    return pd.DataFrame(found, copy=False), [f"{key}: {note}" for note in table.notes + notes]
+
+
+def _places(table: Table, entry: DatasetEntry) -> tuple[dict[str, int], list[str]]:
+    usual = {role: found for role, names in USUAL_NAMES.items() if (found := table.named(names))}
+    columns, notes = entry.columns, []
+    if columns is None and usual.keys() >= {"user", "item"}:
+        places = {role: table.only(role, "of a usual name", at) for role, at in usual.items()}
+        unused = [n for at, n in enumerate(table.header or []) if n and at not in places.values()]
+        if unused:
+            notes.append(f"columns that are not used: {', '.join(unused[:10])}")
+        return places, notes
+    if columns is None and entry.negatives and not table.header:
+        # Such a file declares He et al.'s layout, and its pairs are checked against the test file.
+        columns = Columns(user=0, item=1)
+    if columns is None:
+        start = f"starts with {table.header[:30]}, which is not" if table.header else "lacks"
+        raise InputError(
+            f"{table.origin} {start} a header with user and item. Name the columns in the sweep, "
+            "or give their positions from 0, as in columns: {user: 0, item: 1, rating: 2}."
+        )
+    places = {role: table.find(role, place) for role, place in columns if place is not None}
+    if len(set(places.values())) < len(places):
+        raise InputError(f"{table.origin}: columns gives one column two roles: {places}.")
+    return places, notes
+
+
+def _complete_rows(
+    columns: dict[str, Column], entry: DatasetEntry, notes: list[str]
+) -> dict[str, Column]:
+    keep = np.ones(len(columns["user"].lines), bool)
+    for role, column in columns.items():
+        is_id = role in ("user", "item")
+        missing = keep & (column.equals("") if is_id else values.is_missing(column))
+        if is_id and not entry.drop_missing_ids:
+            column.refuse(
+                missing, f"is no {role} id. To drop such rows, set drop_missing_ids: true"
+            )
+        keep &= ~missing
+        if not keep.any():
+            raise InputError(f"{column.table.origin}: no row with ids has a {role}. Check columns.")
+        if missing.any():
+            first = f"{column.table.unit} {column.lines[missing.argmax()]}"
+            notes.append(
+                f"{missing.sum():,} rows with no {role} are dropped (the first is {first})"
+            )
+    return {role: column.take(keep) for role, column in columns.items()}

@@ -1,0 +1,29 @@
+"""Where a temporal split cuts: once before the test rows, and once before the validation rows."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+
+from harness.errors import InputError
+
+
+def cut_by_share(times: np.ndarray, share: float) -> int:
+    """The time from which about `share` of the rows are held out. Equal times stay together."""
+    place = len(times) - max(1, round(share * len(times)))
+    return max(int(np.partition(times, place)[place]), int(times.min()) + 1)
+
+
+def cut_in_units(cut: int | datetime, times: np.ndarray, name: str) -> int:
+    """A date is taken to Unix time in seconds, or in the finer unit in which the data have it."""
+    first, last = int(times.min()), int(times.max())
+    options = [cut] if isinstance(cut, int) else []
+    if isinstance(cut, datetime):
+        seconds = cut.replace(tzinfo=cut.tzinfo or UTC).timestamp()
+        options = [round(seconds * 1000**power) for power in range(4)]
+    for option in options:
+        if first < option <= last:
+            return option
+    raise InputError(
+        f"{name}: protocol.cut, {cut}, leaves no rows on one side. The times run from {first} to "
+        f"{last}, where dates are Unix time."
+    )
