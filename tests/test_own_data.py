@@ -123,6 +123,11 @@ def test_every_form_gives_the_same_attributes(products, tmp_path):
     assert load(tmp_path, products=products).fingerprint == expected
 
 
+def test_a_value_that_is_a_usual_name_makes_no_header(tmp_path):
+    data = load(tmp_path, products="a1,toy\na3,book\né2,toy\n", fields={"id": 0, "categorical": 1})
+    assert data.schema.items.attributes[0].values.tolist() == [[2], [1], [2]]
+
+
 def test_what_is_left_out_is_counted(tmp_path):
     orders = ORDERS + "7,a1,5,2024-05-05\n,a1,1,2024-01-01\n9,a1,NA,2024-01-01\n9,a4,1,2024-01-01\n"
     data = load(tmp_path, orders, PRODUCTS.replace("a3", "z"), drop_missing_ids=True)

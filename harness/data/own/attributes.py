@@ -9,9 +9,9 @@ import pandas as pd
 from harness.config.datasets import AttributeTable
 from harness.data.dataset import Attributes, Kind
 from harness.data.own import values
-from harness.data.own.formats import LIST_SEPARATOR, read_table
+from harness.data.own.formats import MEMBER_END, read_table
 from harness.data.own.interactions import USUAL_NAMES
-from harness.data.own.table import Column, Table, plain, split_type
+from harness.data.own.table import Column, Table, header_test, split_type
 from harness.data.sources import File
 from harness.errors import InputError
 
@@ -25,11 +25,8 @@ def read_attributes(
     """The attributes of the ids in `catalogue`, and notes on what was left out."""
     key, usual = f"{side}s", USUAL_NAMES[side] | {"id"}
     listed = [(place, kind) for kind in get_args(Kind) for place in getattr(spec, kind)]
-    wanted = [spec.id, *(place for place, _ in listed)]
-    needed = [{plain(name)} for name in wanted if isinstance(name, str)] or [usual]
-    table = read_table(
-        source, key, spec, lambda row: all(names & {*map(plain, row)} for names in needed)
-    )
+    named = [place for place, _ in listed if isinstance(place, str)]
+    table = read_table(source, key, spec, header_test([(spec.id, usual)], named))
     if spec.id is None:
         id_place = table.only(f"{side} id (the key id)", "of a usual name", table.named(usual))
     else:
@@ -109,8 +106,8 @@ def _convert(column: Column, kind: Kind, spec: AttributeTable) -> pd.Series:
 
 def _member_separator(column: Column, texts: list[str], spec: AttributeTable) -> str:
     table = column.table
-    if column.place in table.lists:
-        return LIST_SEPARATOR
+    if any(MEMBER_END in text for text in texts):
+        return MEMBER_END
     if spec.multi_separator:
         return spec.multi_separator.casefold()
     if table.header and split_type(table.header[column.place])[1] == "token_seq":

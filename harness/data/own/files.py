@@ -74,12 +74,12 @@ def decode(file: File, encoding: str | None) -> str:
     try:
         text = file.content.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:
-        line = file.content.count(b"\n", 0, error.start) + 1
+        line, sign = file.content.count(b"\n", 0, error.start) + 1, ""
     else:
         if "\0" not in text:
             return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-        line = text.count("\n", 0, text.index("\0")) + 1
+        line, sign = text.count("\n", 0, text.index("\0")) + 1, " (it has a NUL character)"
     raise InputError(
-        f"{file.origin}, line {line}: not {encoding or 'UTF-8'} text. Save it as UTF-8, or name "
-        "its encoding in the sweep, such as encoding: cp1252 or encoding: utf-16."
+        f"{file.origin}, line {line}: not {encoding or 'UTF-8'} text{sign}. Save it as UTF-8, or "
+        "name its encoding in the sweep, such as encoding: cp1252 or encoding: utf-16."
     )

@@ -13,13 +13,13 @@ from pyarrow import compute, parquet
 
 from harness.config.datasets import Dialect
 from harness.data.own.files import PARQUET, check_size, decode
-from harness.data.own.separated import IsHeader, read_separated
-from harness.data.own.table import Table
+from harness.data.own.separated import read_separated
+from harness.data.own.table import IsHeader, Table
 from harness.data.sources import File
 from harness.errors import InputError
 
-LIST_SEPARATOR = "\x1e"
-"""Joins the members of a cell that was a list."""
+MEMBER_END = "\x01"
+"""Follows each member of a cell that was a list."""
 
 _LINES_AT_ONCE = 100_000
 
@@ -35,20 +35,18 @@ def read_table(
     text = decode(source, dialect.encoding)
     if re.match(r"\s*\[\s*\{", text):
         raise InputError(f"{source.origin} is one JSON array. Save it as JSON Lines, a row a line.")
-    if re.match(r'\s*\{\s*"', text):
+    if re.match(
+        r'(\s*(#|//|```).*\n)*\s*\{\s*"', text
+    ):  # a comment above it is refused by its line
         return _from_json_lines(text, source.origin)
     return read_separated(text, source.origin, dialect, is_header)
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple | set | np.ndarray)
 
 
 def _cell(value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value
-    if _is_list(value):
-        return LIST_SEPARATOR.join(filter(None, map(_cell, value)))
+    if isinstance(value, list | tuple | set | np.ndarray):
+        return "".join(member + MEMBER_END for member in map(_cell, value) if member)
     if pd.isna(value):
         return None
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -77,7 +75,9 @@ def _from_objects(values: Any) -> pa.ChunkedArray:
 def _from_frame(frame: pd.DataFrame, origin: str) -> Table:
     check_size(origin, len(frame))
     if any(frame.index.names):
-        frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
+        frame = frame.reset_index(
+            drop=set(frame.index.names) <= set(frame.columns), allow_duplicates=True
+        )
 
     def read(place: int) -> pa.ChunkedArray:
         column = frame.iloc[:, place]
@@ -85,13 +85,8 @@ def _from_frame(frame: pd.DataFrame, origin: str) -> Table:
             return _from_objects(column)
         return _as_text(pa.table({"cells": column.reset_index(drop=True)})["cells"])
 
-    lists = frozenset(
-        n
-        for n, (_, column) in enumerate(frame.items())
-        if column.dtype == object and any(map(_is_list, column.dropna().head(1)))
-    )
     header = list(map(str, frame.columns))
-    return Table(origin, header, len(header), read, np.arange(len(frame)), "row", lists=lists)
+    return Table(origin, header, len(header), read, np.arange(len(frame)), "row")
 
 
 def _from_parquet(file: File) -> Table:
@@ -111,9 +106,8 @@ def _from_parquet(file: File) -> Table:
         except (OSError, pa.ArrowException) as error:
             raise damaged(error) from None
 
-    lists = frozenset(n for n, kind in enumerate(schema.types) if pa.types.is_nested(kind))
     rows = np.arange(stored.metadata.num_rows)
-    return Table(file.origin, schema.names, len(schema), read, rows, "row", lists=lists)
+    return Table(file.origin, schema.names, len(schema), read, rows, "row")
 
 
 def _records(text: str, origin: str) -> Iterator[dict[str, Any]]:
@@ -133,16 +127,12 @@ def _records(text: str, origin: str) -> Iterator[dict[str, Any]]:
 
 
 def _from_json_lines(text: str, origin: str) -> Table:
-    records, parts, lists = _records(text, origin), [], set()
+    records, parts = _records(text, origin), []
     while batch := list(islice(records, _LINES_AT_ONCE)):
         columns = {"": pa.nulls(len(batch))}  # keeps the rows of a batch of empty lines
         for key in dict.fromkeys(key for record in batch for key in record if key):
-            values = [record.get(key) for record in batch]
-            columns[key] = _from_objects(values)
-            if list in map(type, values):
-                lists.add(key)
+            columns[key] = _from_objects(record.get(key) for record in batch)
         parts.append(pa.table(columns))
     table = pa.concat_tables(parts, promote_options="default").drop_columns("")
     header, lines = table.column_names, np.arange(len(table)) + 1
-    listed = frozenset(map(header.index, lists))
-    return Table(origin, header, len(header), table.column, lines, lists=listed)
+    return Table(origin, header, len(header), table.column, lines)

@@ -6,7 +6,7 @@ import pandas as pd
 from harness.config.datasets import Columns, DatasetEntry
 from harness.data.own import values
 from harness.data.own.formats import read_table
-from harness.data.own.table import Column, Table, plain
+from harness.data.own.table import Column, Table, header_test
 from harness.data.own.times import times
 from harness.data.sources import File
 from harness.errors import InputError
@@ -29,11 +29,9 @@ def read_interactions(
 ) -> tuple[pd.DataFrame, list[str]]:
     """User and item as text, any rating and time, and notes on what was left out."""
     wanted = entry.columns.model_dump(exclude_none=True) if entry.columns else {}
-    needed = [{plain(name)} for name in wanted.values() if isinstance(name, str)]
-    needed = needed or [USUAL_NAMES["user"], USUAL_NAMES["item"]]
-    table = read_table(
-        source, key, entry, lambda row: all(names & {*map(plain, row)} for names in needed)
-    )
+    ids_at = [(wanted.get(side), USUAL_NAMES[side]) for side in ("user", "item")]
+    named = [place for place in wanted.values() if isinstance(place, str)]
+    table = read_table(source, key, entry, header_test(ids_at, named))
     places, notes = _places(table, entry)
     columns = _complete_rows(table.columns(places), entry, notes)
     if table.header:

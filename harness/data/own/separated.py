@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,10 +12,8 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from harness.config.datasets import Dialect
-from harness.data.own.table import Table
+from harness.data.own.table import IsHeader, Table
 from harness.errors import InputError
-
-IsHeader = Callable[[list[str]], bool]
 
 _SEPARATORS = ("::", "\t", ";", ",", "|", " ")
 _DOUBLE_COLON = "\x1f"  # stands in for it, since parsers take one character

@@ -11,6 +11,8 @@ from pyarrow import compute
 
 from harness.errors import InputError
 
+IsHeader = Callable[[list[str]], bool]
+
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$", re.IGNORECASE)
 
 
@@ -23,6 +25,24 @@ def split_type(name: str) -> tuple[str, str]:
 def plain(name: str) -> str:
     """`User ID`, `userId` and `user_id:token` are one name."""
     return re.sub(r"[\s_-]", "", split_type(name)[0]).casefold()
+
+
+def header_test(ids: list[tuple[int | str | None, set[str]]], names: list[str]) -> IsHeader:
+    """A header has the names that the sweep gives, or else a usual name for each column of ids.
+
+    `ids` has each such column's place in the sweep, and its usual names. Where the places are
+    positions, no other cell counts, since `book` may well be a value.
+    """
+    given = {plain(name) for name in (*names, *(at for at, _ in ids)) if isinstance(name, str)}
+
+    def is_header(row: list[str]) -> bool:
+        cells = list(map(plain, row))
+        if given:
+            return given <= set(cells)
+        at_ids = {cells[at] for at, _ in ids if isinstance(at, int) and at < len(cells)}
+        return all(usual & (set(cells) if at is None else at_ids) for at, usual in ids)
+
+    return is_header
 
 
 @dataclass(frozen=True)
@@ -65,7 +85,6 @@ class Table:
     lines: np.ndarray  # of each row
     unit: str = "line"
     separator: str | None = None
-    lists: frozenset[int] = frozenset()  # the columns whose cells were lists
     notes: list[str] = field(default_factory=list)
 
     def find(self, role: str, wanted: int | str) -> int:

@@ -14,29 +14,13 @@ from harness.data.own.values import number_pattern, numbers, refuse_rounded
 from harness.errors import InputError
 
 _FINE = 1_000_000  # if any time has a fraction, all are counted in millionths
+_IN_DIGITS = ("%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d")
+_IN_WORDS = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%b %d %Y", "%a, %d %b %Y")
 _DAYS = (
-    *(
-        mark.join(o)
-        for mark in "/-"
-        for y in ("%Y", "%y")
-        for o in (("%d", "%m", y), ("%m", "%d", y))
-    ),
-    *(
-        "%y/%m/%d",
-        "%y-%m-%d",
-        "%Y/%m/%d",
-        "%Y-%m-%d",
-        "%d.%m.%Y",
-        "%d.%m.%y",
-        "%d-%b-%Y",
-        "%d-%b-%y",
-    ),
-    *(
-        form.replace("%b", m)
-        for form in ("%d %b %Y", "%b %d, %Y", "%b %d %Y")
-        for m in ("%b", "%B")
-    ),
-    "%a, %d %b %Y",
+    *(form.replace("/", mark) for form in _IN_DIGITS for mark in "/-"),
+    *(form.replace("%b", month) for form in _IN_WORDS for month in ("%b", "%B")),
+    "%d.%m.%Y",
+    "%d.%m.%y",
 )
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 _FORMATS = (
