@@ -167,6 +167,8 @@ def test_filters_go_on_until_no_one_is_short(tmp_path):
         ({"orders": ORDERS.split("\n", 1)[1]}, "lacks a header with user and item"),
         ({"orders": ORDERS.replace("rating", "date")}, r"found \['date', 'time'\]"),
         ({"orders": "user,item\n1,a\nuser,item\n"}, "line 3.*repeats the header"),
+        ({"orders": "Export,2024\nwho,what\n1,2\n"}, "line 2.*a header below a title"),
+        ({"orders": '{"user": "\\ud83d", "item": 1}'}, "line 1.*half of a character"),
         ({"orders": "user,item\n"}, "no rows"),
         ({"orders": ORDERS.encode("utf-16-le")}, "not UTF-8 text.*encoding: utf-16"),
         ({"orders": gzip.compress(ORDERS.encode())[:30]}, "Cannot unpack"),

@@ -37,11 +37,12 @@ def settle_protocol(protocol: Protocol, dataset: Dataset, name: str) -> tuple[Pr
         )
     if (split == "given") != given:
         raise InputError(f"{name}: split: given and the keys train and test only go together.")
-    if dataset.test is not None and not dataset.test.any():
+    tested = 0 if dataset.test is None else dataset.test.sum()
+    if given and not tested:
         raise InputError(f"{name}: every test row is also a training row.")
     changes: dict[str, object] = {"split": split}
     # Pooled over a user's several test items, given rivals may be too many to draw for validation.
-    if dataset.negatives is not None and len(dataset.negatives) == np.sum(dataset.test):
+    if dataset.negatives is not None and len(dataset.negatives) == tested:
         changes["candidates"] = dataset.negatives.shape[1]
     if split == "temporal" and protocol.cut is not None:
         changes["cut"] = cut_in_units(protocol.cut, _times(rows), name)

@@ -81,7 +81,7 @@ def _from_frame(frame: pd.DataFrame, origin: str) -> Table:
 
     def read(place: int) -> pa.ChunkedArray:
         column = frame.iloc[:, place]
-        if column.dtype == object:
+        if column.dtype == object or isinstance(column.dtype, pd.SparseDtype):
             return _from_objects(column)
         return _as_text(pa.table({"cells": column.reset_index(drop=True)})["cells"])
 
@@ -117,6 +117,10 @@ def _records(text: str, origin: str) -> Iterator[dict[str, Any]]:
         try:
             record = decoder.decode(line[0].strip() or "{}")
             problem = None if isinstance(record, dict) else "not an object"
+            if "\\u" in line[0]:
+                json.dumps(record, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            problem = "an escape gives only half of a character"
         except json.JSONDecodeError as error:
             problem = f"{error.msg}, at character {error.colno}"
         if problem:

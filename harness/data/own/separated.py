@@ -17,6 +17,7 @@ from harness.errors import InputError
 
 _SEPARATORS = ("::", "\t", ";", ",", "|", " ")
 _DOUBLE_COLON = "\x1f"  # stands in for it, since parsers take one character
+_TITLE_ROWS = 6
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 20
 
 
@@ -48,6 +49,8 @@ def read_separated(text: str, origin: str, dialect: Dialect, is_header: IsHeader
         if dialect.header is None and _reads_as_names(samples[separator][top:]):
             has_header = True
             notes.append("its first row is taken as a header (header: false would keep it)")
+        elif dialect.header is None:
+            _refuse_late_header(samples[separator][top:], origin)
     first, *below = samples[separator][top:]
     if top:
         notes.append(f"the table starts at line {first.start + 1}, and what is above is skipped")
@@ -109,6 +112,16 @@ def _reads_as_names(rows: list[_Row]) -> bool:
     """Whether the first row has no digit, above a column in which every cell has one."""
     first, *rest = ([any(map(str.isdigit, cell)) for cell in row.cells] for row in rows)
     return not any(first) and any(map(all, zip(*rest, strict=False)))
+
+
+def _refuse_late_header(rows: list[_Row], origin: str) -> None:
+    """A title as wide as the table cannot be told from a row."""
+    for n in range(1, min(len(rows), _TITLE_ROWS)):
+        if _reads_as_names(rows[n:]):
+            raise InputError(
+                f"{origin}, line {rows[n].start + 1}: {rows[n].cells[:30]} looks like a header "
+                "below a title. Give the columns by name, or set header: false if it is a row."
+            )
 
 
 def _parse(
