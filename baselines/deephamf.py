@@ -4,7 +4,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from harness.contract import MiniBatchParams
+from harness.contract import MiniBatchParams, Range
 from harness.data.schema import Schema
 from harness.models.layers import (
     AttentionWeights,
@@ -41,6 +41,7 @@ class Level(nn.Module):
 
 class DeepHAMF(IdModel):
     Params = DeepHAMFParams
+    space = IdModel.space | {"l2": Range(low=0.01, high=1, log=True)}
     task = "rating"
     reconstruction = True
     cost = 3.5

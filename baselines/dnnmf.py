@@ -3,7 +3,7 @@
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from harness.contract import MiniBatchParams, Rows
+from harness.contract import MiniBatchParams, Range, Rows
 from harness.data.schema import Schema
 from harness.models.layers import IdModel, Tower, TowerShape, join
 
@@ -15,6 +15,7 @@ class DNNMFParams(TowerShape, MiniBatchParams):
 
 class DNNMF(IdModel):
     Params = DNNMFParams
+    space = IdModel.space | {"l2": Range(low=0.01, high=1, log=True)}
     task = "rating"
     reconstruction = True
     cost = 0.9

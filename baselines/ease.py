@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from harness.contract import Params, PlainModel, Selection, Validate
+from harness.contract import Params, PlainModel, Range, Selection, Validate
 from harness.data.schema import Interactions, Schema
 
 PENALTIES = (10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0)
@@ -20,6 +20,7 @@ class EASEParams(Params):
 
 class EASE(PlainModel):
     Params = EASEParams
+    space = {"penalty": Range(low=3, high=30_000, log=True)}
     uses_gpu = True
     _train: Interactions | None = None
 

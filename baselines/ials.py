@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from scipy.sparse import csr_matrix
 
-from harness.contract import Params, PlainModel, Selection, Validate
+from harness.contract import Params, PlainModel, Range, Selection, Validate
 from harness.data.schema import Interactions
 
 PENALTIES = (1.0, 3.0, 10.0, 30.0, 100.0)
@@ -19,6 +19,11 @@ class IALSParams(Params):
 
 class IALS(PlainModel):
     Params = IALSParams
+    space = {
+        "dim": Range(low=16, high=256, log=True),
+        "alpha": Range(low=1, high=50, log=True),
+        "penalty": Range(low=0.3, high=300, log=True),
+    }
     libraries = ("implicit",)
     cost = 2.0
 

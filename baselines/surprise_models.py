@@ -7,7 +7,7 @@ import numpy as np
 import surprise
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from harness.contract import Params, PlainModel
+from harness.contract import Params, PlainModel, Range
 from harness.data.schema import Interactions, Schema
 
 
@@ -67,6 +67,12 @@ def _sgd_options(params: SVDParams, seed: int) -> dict[str, Any]:
 
 class SVD(SurpriseModel):
     Params = SVDParams
+    space = {
+        "dim": Range(low=10, high=200, log=True),
+        "iterations": Range(low=10, high=100, log=True),
+        "learning_rate": Range(low=0.002, high=0.03, log=True),
+        "penalty": Range(low=0.005, high=0.3, log=True),
+    }
     cost = 0.3
 
     def algorithm(self, params: SVDParams, seed: int) -> Any:
@@ -80,6 +86,11 @@ class SVDppParams(SVDParams):
 
 class SVDpp(SurpriseModel):
     Params = SVDppParams
+    # Smaller than SVD's, since a pass costs far more.
+    space = SVD.space | {
+        "dim": Range(low=10, high=50, log=True),
+        "iterations": Range(low=10, high=50, log=True),
+    }
 
     @classmethod
     def row_cost(cls, params: SVDppParams, schema: Schema, interactions: int) -> float:
@@ -99,6 +110,11 @@ class NMFParams(Params):
 
 class NMF(SurpriseModel):
     Params = NMFParams
+    space = {
+        "dim": Range(low=5, high=100, log=True),
+        "iterations": Range(low=20, high=200, log=True),
+        "penalty": Range(low=0.01, high=0.5, log=True),
+    }
     cost = 0.15
 
     def fit(self, train: Interactions) -> None:
@@ -120,6 +136,7 @@ class BiasParams(Params):
 
 class Bias(SurpriseModel):
     Params = BiasParams
+    space = {name: Range(low=0.3, high=50, log=True) for name in ("user_penalty", "item_penalty")}
     cost = 0.3
 
     def algorithm(self, params: BiasParams, seed: int) -> Any:

@@ -14,6 +14,8 @@ from harness.cluster.address import choose_address, refuse_temporary_output
 from harness.config.datasets import without_frames
 from harness.config.loading import load_sweep
 from harness.planning.plan import Plan, make_plan
+from harness.search.coordinator import Coordinator, Work
+from harness.store.candidates import tabulate_candidates
 from harness.store.folder import RunFolder, as_row, tabulate
 from harness.store.manifest import Manifest
 from harness.store.result import FitResult
@@ -70,23 +72,32 @@ class Run:
                 self.folder.write_ids(dataset.fingerprint, dataset.schema)
             rows = self.folder.read_rows(self.manifest)
             # At once, so that not even a kill leaves the results of another sweep.
-            self.folder.write_results(tabulate(self.manifest, rows))
+            self._write_tables(rows)
             try:
                 self._train(rows)
             finally:
-                results = tabulate(self.manifest, rows)
-                self.folder.write_results(results)
+                results = self._write_tables(rows)
             if report:
                 from harness.reports.build import build_report
 
                 build_report(self.folder)
         return results
 
+    def _write_tables(self, rows: dict[str, dict[str, Any]]) -> pd.DataFrame:
+        results = tabulate(self.manifest, rows)
+        self.folder.write_results(results)
+        searched = tabulate_candidates(self.folder, self.manifest) if self.plan.searches else None
+        self.folder.write_candidates(searched)
+        return results
+
     def _train(self, rows: dict[str, dict[str, Any]]) -> None:
-        done = _finished(rows)
-        for result in self._refusals(done):
+        def keep(result: FitResult) -> None:
             self.folder.write_fit(result)
             rows[result.fit_id] = as_row(result)
+
+        done = _finished(rows)
+        for result in self._refusals(done):
+            keep(result)
         fits = [fit for fit in self.plan.fits if fit.id in done or fit.id not in self.plan.refused]
         pending = [fit for fit in fits if fit.id not in done]
         log.info("%s", f"{len(fits):,} fits: {len(done):,} done before, {len(pending):,} to do.")
@@ -97,20 +108,39 @@ class Run:
         from harness.planning.scheduler import Scheduler
         from harness.progress import Display
 
-        scheduler = Scheduler(fits, done, self.plan.sweep.resources)
+        searches = Coordinator(self.plan, self.folder, {*done, *self.plan.refused})
+        ended, budget = searches.tally()
+        if budget:
+            log.info("%s", f"Their searches have {budget:,} candidates: {ended:,} done before.")
+        scheduler = Scheduler([f for f in fits if not f.search], done, self.plan.sweep.resources)
+        display = Display(pending, len(fits), list(self.plan.sweep.grid), searches)
+
+        def take(work: Work) -> None:
+            for item in work:
+                if not isinstance(item, FitResult):
+                    scheduler.add([item])
+                    display.add(item)
+                elif item.fit_id in searches.waiting:
+                    display.finish(item)
+                    take(searches.tell(item))
+                elif item.fit_id in display.pending:  # not so when a retry delivers it again
+                    keep(item)
+                    display.finish(item)
+
+        take(searches.start())
+        if scheduler.finished:
+            return
         events = run_on_ray(
             scheduler, self.plan.datasets, self.address, self.folder.path / "ray.log"
         )
-        with closing(events), Display(pending, len(fits), list(self.plan.sweep.grid)) as display:
+        with closing(events), display:
             for event in events:
                 if event is None:
                     display.devices = scheduler.devices
                 elif not isinstance(event, FitResult):
                     display.advance(event)
-                elif event.fit_id in display.pending:
-                    self.folder.write_fit(event)
-                    rows[event.fit_id] = as_row(event)
-                    display.finish(event)
+                else:
+                    take([event])
                 display.refresh()
 
 

@@ -15,6 +15,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.config.section import Section
+from harness.config.space import Range, Space
 from harness.data.schema import Field, Interactions, Schema
 
 Rows = Mapping[str, Tensor]
@@ -63,6 +64,9 @@ class Model:
     Params: ClassVar[type[Params]] = Params
     task: ClassVar[Literal["ranking", "rating"]] = "ranking"
     uses_gpu: ClassVar[bool] = False
+
+    space: ClassVar[Space] = {}
+    """What a search varies by default: a `Range` or a list of choices, by parameter."""
 
     reconstruction: ClassVar[bool] = False
     """Whether it was rebuilt from less than its paper's full text. Reports say so."""
@@ -179,6 +183,11 @@ class StackedModel(Model, nn.Module, ABC):
 
     Params: ClassVar[type[MiniBatchParams]] = RankingParams
     uses_gpu = True
+    # Candidates that differ only in these two share a stack.
+    space: ClassVar[Space] = {
+        "lr": Range(low=3e-4, high=1e-2, log=True),
+        "l2": Range(low=1e-6, high=3e-2, log=True),
+    }
 
     def __init__(self, params: Any, schema: Schema) -> None:
         super().__init__()

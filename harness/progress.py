@@ -13,6 +13,7 @@ from harness.fitting.outcomes import Progress
 from harness.planning.fits import Fit
 from harness.planning.forecast import Forecast
 from harness.planning.trials import Device
+from harness.search.coordinator import Coordinator
 from harness.store.result import FitResult
 
 _SHOWN_COHORTS = 6
@@ -27,11 +28,14 @@ def spell_duration(seconds: float) -> str:
 
 
 class Display:
-    def __init__(self, pending: Sequence[Fit], total: int, swept: Sequence[str]) -> None:
+    def __init__(
+        self, pending: Sequence[Fit], total: int, swept: Sequence[str], searches: Coordinator
+    ) -> None:
         self.console = Console(stderr=True)
         self.live = Live(console=self.console, auto_refresh=False, transient=True)
         self.pending = {fit.id: fit for fit in pending}
-        self.total, self.swept = total, swept
+        self.total, self.swept, self.searches = total, swept, searches
+        self.done = total - len(pending)
         self.forecast = Forecast.of(pending)
         self.devices: Mapping[Device, int] | None = None
         self.doing: dict[str, str] = {}
@@ -48,6 +52,12 @@ class Display:
     def __exit__(self, *_: object) -> None:
         self.live.stop()
 
+    def add(self, fit: Fit) -> None:
+        """A search's candidate is new. Its chosen fit has been pending from the start."""
+        if fit.id not in self.pending:
+            self.pending[fit.id] = fit
+            self.forecast.add(fit)
+
     def advance(self, progress: Progress) -> None:
         epoch = progress.position.epoch
         stage = "refit, epoch" if progress.position.refitting else "epoch"
@@ -59,30 +69,35 @@ class Display:
     def finish(self, result: FitResult) -> None:
         fit, values = self.pending.pop(result.fit_id), result.values
         self.doing.pop(fit.id, None)
-        self.failed += result.status == "failed"
+        if not fit.candidate:
+            self.done += 1
+            self.failed += result.status == "failed"
         seconds = sum(values.get(f"{part}_seconds", 0) for part in ("train", "validation", "test"))
         self.forecast.finish(fit, values.get("train_rows", 0), seconds)
 
     def _name(self, fit: Fit) -> str:
         params = vars(fit.recipe.params)
         point = [f"{name}={params[name]}" for name in self.swept if name in params]
-        return " ".join([fit.recipe.label, *point, "on", fit.recipe.dataset])
+        words = [fit.recipe.label, *point, *["candidates"] * fit.candidate]
+        return " ".join([*words, "on", fit.recipe.dataset])
 
     def refresh(self) -> None:
         now = monotonic()
         if now < self.due or self.devices is None:
             return
-        done = self.total - len(self.pending)
-        left = spell_duration(self.forecast.seconds_left(self.devices))
+        done, (ended, budget) = self.done, self.searches.tally()
+        left = spell_duration(self.forecast.seconds_left(self.devices, self.searches.unasked()))
         status = f"{done:,} of {self.total:,} fits done"
         status += f" ({self.failed:,} failed)" if self.failed else ""
+        status += f", {ended:,} of {budget:,} candidates" if budget else ""
         status += f", {spell_duration(now - self.began)} elapsed, about {left} left"
         doing = list(dict.fromkeys(self.doing.values()))
         if len(doing) > _SHOWN_COHORTS:
             doing[_SHOWN_COHORTS:] = [f"and {len(doing) - _SHOWN_COHORTS} more"]
         if self.console.is_terminal:
             lines = Text("\n".join(["", status, *(f"  {line}" for line in doing)]))
-            self.live.update(Group(ProgressBar(self.total, done, width=50), lines), refresh=True)
+            bar = ProgressBar(self.total + budget, done + ended, width=50)
+            self.live.update(Group(bar, lines), refresh=True)
             self.due = now + 0.5
         else:
             self.console.print(Text(" | ".join([status, *doing])), soft_wrap=True)

@@ -27,6 +27,9 @@ def print_plan(manifest: Manifest, fits: pd.DataFrame, out: Path) -> None:
             f"\n{setting.model} on {setting.dataset}: {count} of {len(setting.fit_ids)} fits to do"
         )
         print("  " + (" ".join(f"{k}={v}" for k, v in setting.params.items()) or "no parameters"))
+        if setting.space and (search := manifest.search):
+            budget = f"{len(setting.search_ids)} × {search.trials} candidates"
+            print(f"  {budget} over " + ", ".join(f"{k} {v}" for k, v in setting.space.items()))
     print(f"\n{len(pending):,} of {fits['fit_id'].nunique():,} fits to do, into {out}")
 
 

@@ -13,7 +13,7 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from harness.contract import Params, PlainModel, Selection, Validate
+from harness.contract import Params, PlainModel, Range, Selection, Space, Validate
 from harness.data.schema import Interactions, Schema
 from harness.models.aimf_layers import SlideAttention, UserAttention, dot_cells
 from harness.models.layers import ReluLayers, linear
@@ -76,6 +76,11 @@ class Network(nn.Module):
 
 class AIMF(PlainModel):
     Params: ClassVar[type[AIMFParams]] = AIMFParams
+    space: ClassVar[Space] = {
+        "dim": [5, 10, 20],
+        "learning_rate": Range(low=5e-4, high=0.03, log=True),
+        "mask": Range(low=0.05, high=0.5),
+    }
     task = "rating"
     uses_gpu = True
 
@@ -170,6 +175,9 @@ class AIMF(PlainModel):
 
 
 class AIMFLiteral(AIMF):
+    # It hides nothing, so it has no use for `mask`.
+    space = {"dim": [5, 10, 20], "learning_rate": Range(low=0.003, high=1, log=True)}
+
     class Params(AIMFParams):
         preset: Literal["masked", "literal"] = "literal"
 

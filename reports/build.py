@@ -14,10 +14,11 @@ from harness.reports.document import Block, Text
 from harness.reports.evidence import Evidence, read_evidence
 from harness.reports.findings import findings
 from harness.reports.fonts import Fonts, fonts_for
-from harness.reports.methods import methods_section
+from harness.reports.methods import SHARED_SEARCH, methods_section
 from harness.reports.output import publish, render
 from harness.reports.plain_formats import markdown
 from harness.reports.published import published_section
+from harness.reports.searches import search_section
 from harness.reports.style import SETTINGS, Looks, assign_looks
 from harness.reports.wording import counted, listed
 from harness.store.folder import RunFolder
@@ -66,6 +67,8 @@ def _subtitle(manifest: Manifest) -> str:
     sweep = manifest.sweep
     parts = [f"{sweep.protocol.task.capitalize()} task", counted(len(sweep.models), "model")]
     parts += [f"grid over {listed(sweep.grid)}"] * bool(sweep.grid)
+    if search := manifest.search:
+        parts.append(f"search of {counted(search.trials, 'candidate')}")
     parts += [counted(sweep.repeats, "repeat"), f"run on {manifest.provenance['started'][:10]}"]
     return "  ·  ".join(parts)
 
@@ -74,6 +77,8 @@ def _notices(manifest: Manifest, fonts: Fonts) -> Iterator[str]:
     if any(dataset.synthetic for dataset in manifest.datasets):
         yield "The synthetic data are generated, and say nothing about real users."
     yield from (f"{name} was skipped. {why}" for name, why in manifest.skipped_datasets.items())
+    if manifest.search and manifest.search.scope == "shared" and manifest.sweep.repeats > 1:
+        yield SHARED_SEARCH
     if fonts.missing:
         notice = (
             f"No installed font has {listed((f'U+{ord(c):04X}' for c in fonts.missing), 5)}, so "
@@ -92,6 +97,8 @@ def _results(evidence: Evidence, comparison: Comparison | None, looks: Looks) ->
         yield from interval_charts.difference_charts(comparison, looks)
         yield from sweep_charts.sweep_charts(comparison, looks)
         yield from sweep_charts.heat_maps(comparison)
+    yield from search_section(evidence, looks)
+    if comparison:
         yield from diagnostic_charts.learning_charts(comparison, looks)
         yield from diagnostic_charts.cost_charts(comparison, looks)
         yield from diagnostic_charts.catalogue_charts(comparison, looks)

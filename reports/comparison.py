@@ -96,7 +96,7 @@ class Comparison:
         chosen = [options[n] for n in merit.argmax(axis=0)]
         fits = [setting.fits[repeat] for setting, repeat in zip(chosen, self.repeats, strict=True)]
         first = options[0].record
-        tuned = len(options) > 1 and not np.isnan(scores).all()
+        tuned = first.space or (len(options) > 1 and not np.isnan(scores).all())
         tuning = "tuned" if tuned else "default" if first.defaults else "fixed"
         return Contender(first.model, tuning, chosen, fits)
 

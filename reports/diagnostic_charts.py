@@ -97,7 +97,7 @@ def cost_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
     devices = {str(f.values.get("hardware")) for c in comparison.contenders for f in c.fits}
     caption = (
         f"Quality against cost, on {listed(sorted(devices))}. A fit's seconds are its share of "
-        "the time of the fits that trained with it, without the search over a grid."
+        "the time of the fits that trained with it, without any grid or search."
     )
     yield Chart("cost", caption, figure, data)
 

@@ -20,6 +20,7 @@ class Setting:
     record: SettingRecord
     point: dict[str, Any]  # its values of the swept parameters
     fits: dict[int, FitResult] = field(default_factory=dict)  # the finished ones, by repeat
+    searches: dict[int, list[dict[str, Any]]] = field(default_factory=dict)  # their histories, too
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,9 @@ def read_evidence(folder: RunFolder, manifest: Manifest, dataset: DatasetRecord)
     for record in (s for s in manifest.settings if s.dataset == dataset.name):
         point = {name: record.params[name] for name in manifest.sweep.grid if name in record.params}
         settings.append(setting := Setting(record, point))
+        for repeat, history in enumerate(map(folder.read_search, record.search_ids)):
+            if any(candidate["chosen"] for candidate in history):
+                setting.searches[repeat] = history
         for repeat, fit_id in enumerate(record.fit_ids):
             fit = folder.read_fit(fit_id)
             if fit is None:

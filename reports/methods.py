@@ -15,13 +15,25 @@ from harness.reports.comparison import Comparison
 from harness.reports.document import Text
 from harness.reports.evidence import Evidence
 from harness.reports.statistics import DRAWS, Bootstrap, CorrectedT
-from harness.reports.wording import counted, listed, metric_title, params_title, value_title
-from harness.store.manifest import Manifest
+from harness.reports.wording import (
+    counted,
+    dimension_title,
+    listed,
+    metric_title,
+    params_title,
+    value_title,
+)
+from harness.store.manifest import Manifest, SettingRecord
 
 _IN_TIME = (
     "One cut in time holds out the later rows for testing, and a second holds out the latest tenth "
     "of the rest for validation. Rows of equal time stay together, and every repeat has the same "
     "rows. A repeated pair counts as its first row."
+)
+SHARED_SEARCH = (
+    "Each model was searched once, on the first repeat's validation data, and all repeats use that "
+    "choice. Those data can hold other repeats' test rows, so tuned scores may be optimistic, and "
+    "the intervals leave out how the choice would vary. A search in each repeat has neither fault."
 )
 _SPLITS = {
     ("ranking", "temporal"): f"{_IN_TIME} Only users with rows before a cut are scored after it.",
@@ -73,6 +85,8 @@ def methods_section(
     for text, names in protocols.items():
         yield Text(text, f"Protocol on {listed(names)}." if len(protocols) > 1 else "Protocol.")
     yield Text(" ".join(_design(manifest)), "Design.")
+    if search := " ".join(_search(manifest)):
+        yield Text(search, "Search.")
     if comparisons:
         yield Text(" ".join(_statistics(comparisons)), "Statistics.")
     yield from _models(manifest, found)
@@ -163,6 +177,32 @@ def _design(manifest: Manifest) -> Iterator[str]:
         )
 
 
+def _search(manifest: Manifest) -> Iterator[str]:
+    if not (search := manifest.search):
+        return
+    yield (
+        f"Each search has {counted(search.trials, 'candidate')}: the starting setting, and then "
+        f"proposals by Optuna's TPE sampler, in batches of {search.batch}. Candidates are scored "
+        "on validation data only, and the best is then trained and tested like any other setting."
+    )
+    if search.prune:
+        yield (
+            "A candidate that is validated as it trains is pruned if, after a warm-up, its best "
+            "score is worse than the median of the earlier batches' at the same point."
+        )
+    yield SHARED_SEARCH if search.scope == "shared" else "Each repeat has a search of its own."
+    searched = {setting.model for setting in manifest.settings if setting.space}
+    if others := dict.fromkeys(s.model for s in manifest.settings if s.model not in searched):
+        yield f"Not searched: {listed(others)}."
+
+
+def _value(record: SettingRecord, name: str) -> str:
+    value = value_title(record.params.get(name))
+    if name in record.space:
+        return f"searched over {dimension_title(record.space[name])} starting at {value}"
+    return value
+
+
 def _statistics(comparisons: Sequence[Comparison]) -> Iterator[str]:
     yield "Models are compared in pairs, on the repeats that all of them finished."
     for kind, text in _METHODS.items():
@@ -191,7 +231,7 @@ def _models(manifest: Manifest, found: Sequence[Evidence]) -> Iterator[Text]:
             name = f" ({records[0].model_name})" * (records[0].model_name != label)
             params = params_title(
                 {
-                    key: " or ".join(dict.fromkeys(value_title(r.params.get(key)) for r in records))
+                    key: " or ".join(dict.fromkeys(_value(record, key) for record in records))
                     for key in records[0].params
                 }
             )

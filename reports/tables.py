@@ -72,8 +72,11 @@ def _metric_table(
 
 def leaderboard_tables(comparison: Comparison) -> Iterator[Table]:
     rows = [(contender, contender.tuning) for contender in comparison.leaderboard]
+    tuned = "the grid's best setting on each repeat's validation data"
+    if any(setting.record.space for setting in comparison.settings):
+        tuned = "the best setting that was found on validation data"
     meanings = {
-        "tuned": "Tuned: the grid's best setting on each repeat's validation data.",
+        "tuned": f"Tuned: {tuned}.",
         "fixed": "Fixed: the sweep sets other values than the model's defaults.",
     }
     used = [text for tuning, text in meanings.items() if tuning in dict(rows).values()]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from math import isnan
 from typing import Any
 
+from harness.config.space import Dimension, Range
 from harness.reports.comparison import Comparison
 from harness.reports.evidence import Setting
 from harness.reports.statistics import Bootstrap, Estimate
@@ -28,6 +29,10 @@ def metric_title(metric: str) -> str:
 
 def value_title(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def dimension_title(dimension: Dimension) -> str:
+    return str(dimension) if isinstance(dimension, Range) else value_title(dimension)
 
 
 def params_title(params: Mapping[str, Any]) -> str:

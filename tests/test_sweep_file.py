@@ -60,6 +60,8 @@ SHIPPED = {
     "aimf_ablation": {"preset": 2},
     "aimf_width": {"hidden": 7},
     "aimf_depth": {"hidden": 4},
+    "tuned_ranking": {},
+    "tuned_rating": {},
 }
 
 

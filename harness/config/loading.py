@@ -8,14 +8,17 @@ from typing import Any
 
 from harness.config.datasets import DatasetEntry
 from harness.config.reading import find_sweep, read_sweep, with_overrides
+from harness.config.space import Space
 from harness.config.sweep import ModelEntry, Protocol, Sweep
 from harness.contract import Model, Params
 from harness.data.loading import DATASETS
 from harness.errors import InputError, suggest
 from harness.own_models import forget_own_models
 from harness.registry import find_model
+from harness.search.spaces import resolve_space
 
 DEMO_REPEATS = 3
+DEMO_SEARCH = {"trials": 6, "batch": 3}
 # Larger steps and starting weights than the papers', so that a few short epochs are enough.
 DEMO_PARAMS: dict[str, dict[str, float]] = {
     "ranking": {"dim": 24, "epochs": 14, "patience": 4, "lr": 0.003, "init_std": 0.17},
@@ -30,6 +33,7 @@ class Setting:
     entry: ModelEntry
     model: type[Model]
     params: Params
+    space: Space  # what is searched, starting from `params`
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,10 @@ def load_sweep(
     studies = _resolve(sweep, models, path.parent, where)
     if demo:  # after the checks above, so that a demo also vouches for the full sweep
         known, smaller = _parameters(models.values()), DEMO_PARAMS[sweep.protocol.task]
+        if sweep.search:
+            known.discard("lr")  # a value would take it out of the search
+            budget = {key: min(getattr(sweep.search, key), n) for key, n in DEMO_SEARCH.items()}
+            raw = raw | {"search": raw["search"] | budget}
         small = {
             "protocol": raw["protocol"]
             | {"cut": None}
@@ -80,6 +88,7 @@ def _resolve(sweep: Sweep, models: dict[str, type[Model]], base: Path, where: st
     known, unused = _parameters(models.values()), "no listed model has the parameter"
     _check_names(sweep.params, known, f"{where}: params: {unused}")
     _check_names(sweep.grid, known, f"{where}: grid: {unused}")
+    _check_names(sweep.search.space if sweep.search else (), known, f"{where}: search: {unused}")
     for model in sweep.models:
         own = _parameters([models[model.shown]])
         _check_names(model.params, own, f"{where}: models: {model.shown} has no parameter")
@@ -126,5 +135,6 @@ def _settings(
         params = model.Params.parse(values, f"{where}: parameters of {entry.shown}")
         if (key := params.model_dump_json()) not in seen:  # 1e-3 and 0.001 are one setting
             seen.add(key)
-            found.append(Setting(entry, model, params))
+            space = resolve_space(sweep, dataset, entry, model, params, where)
+            found.append(Setting(entry, model, params, space))
     return found

@@ -21,6 +21,7 @@ from pydantic import (
 
 from harness.config.datasets import DatasetEntry
 from harness.config.published import Published
+from harness.config.search import ModelSearch, SearchOptions, as_model_search
 from harness.config.section import Section, as_list
 
 _SELECTION = {
@@ -117,6 +118,7 @@ class ModelEntry(Section):
     name: str
     label: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
     params: dict[str, Any] = {}
+    search: Annotated[ModelSearch, BeforeValidator(as_model_search)] = ModelSearch()
 
     @property
     def shown(self) -> str:
@@ -146,6 +148,7 @@ class Sweep(Section):
     ]
     params: dict[str, Any] = {}
     grid: dict[str, Values] = {}
+    search: SearchOptions | None = None
     repeats: PositiveInt = 20
     seed: StrictInt = 0
     resources: Resources = Resources()

@@ -25,6 +25,7 @@ class Job:
     train: Interactions
     validate: Validate
     refit_on: Interactions | None
+    hopeless: Callable[[list[float]], bool] = lambda scores: False
 
     # Filled in by training.
     trained: Trained | None = None
@@ -32,6 +33,7 @@ class Job:
     losses: list[float] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
     best_epoch: int = 0
+    pruned: bool = False
     rows: int = 0
     train_seconds: float = 0.0
     validation_seconds: float = 0.0
@@ -75,6 +77,8 @@ class Trainer:
             job.losses.append(loss)
             job.scores.append(score)
             done = epoch == job.params.epochs or job.out_of_patience
+            if not done and job.hopeless(job.scores):
+                done = job.pruned = True
             if done and job in best:
                 job.trained = self._trained(best.pop(job), job.train)
             return done

@@ -51,7 +51,7 @@ def _describe(fit: Fit) -> dict[str, Any]:
         "repeat": fit.repeat,
         "versions": library_versions(),
     }
-    return {"recipe": json.dumps(about)}
+    return {"recipe": json.dumps(about)} | ({"searched": fit.choice} if fit.choice else {})
 
 
 def make_judge(fit: Fit, dataset: Dataset) -> Judge:
@@ -68,16 +68,18 @@ def success(
     values: dict[str, Any],
     arrays: dict[str, np.ndarray],
 ) -> FitResult:
-    """Test the trained model. The result is a failure after all if it scores NaN."""
+    """Test the trained model, unless it is a candidate. It fails after all if it scores NaN."""
+    values |= {
+        "device": device.type,
+        "hardware": torch.cuda.get_device_name() if device.type == "cuda" else processor_name(),
+    }
+    if fit.candidate:
+        return FitResult(fit.id, "ok", None, values | _describe(fit), arrays)
     began = perf_counter()
     try:
         metrics, evidence = judge.test(scorer)
     except FitError as error:
         return failure(fit, error)
-    values |= judge.counts() | {
-        "test_seconds": perf_counter() - began,
-        "device": device.type,
-        "hardware": torch.cuda.get_device_name() if device.type == "cuda" else processor_name(),
-    }
+    values |= judge.counts() | {"test_seconds": perf_counter() - began}
     arrays |= {f"evidence.{name}": column for name, column in evidence.items()}
     return FitResult(fit.id, "ok", None, metrics | values | _describe(fit), arrays)

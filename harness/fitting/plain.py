@@ -14,7 +14,12 @@ from harness.engine.trainer import Position
 from harness.fitting.outcomes import Progress, make_judge, success
 from harness.planning.fits import Fit
 from harness.protocol.judge import Judge
+from harness.search.pruning import is_hopeless
 from harness.store.result import FitResult
+
+
+class _Pruned(Exception):
+    """Ends a candidate from inside its model's `select`."""
 
 
 def run_plain(
@@ -28,32 +33,45 @@ def run_plain(
 def train_plain(
     fit: Fit, judge: Judge, device: torch.device, heartbeat: Callable[[Progress], None]
 ) -> tuple[PlainModel, dict[str, Any], dict[str, np.ndarray]]:
-    """Select on validation data, if there is anything to select, and then fit for the test."""
+    """Select on validation data, if there is anything to select, and then fit for the test.
+
+    A search's candidate has no test, so it ends with the selection.
+    """
     kind, params = cast(type[PlainModel], fit.recipe.model), fit.recipe.params
     split, protocol = judge.split, judge.protocol
     began, validating = perf_counter(), 0.0
     rows, data, refitting = 0, split.train, False
+    passes_done = 0
+    scores: list[float] = []
 
     def progress(passes: int) -> None:
+        nonlocal passes_done
+        passes_done = passes
         done = rows + passes * len(data), perf_counter() - began
         heartbeat(Progress(Position(passes, refitting), {fit.id: done}))
 
     def validate(scorer: Scorer) -> float:
         nonlocal validating
         start = perf_counter()
-        score = judge.validate(scorer)
+        scores.append(judge.validate(scorer))
         validating += perf_counter() - start
-        return score
+        if is_hopeless(scores, fit.floor):
+            raise _Pruned
+        return scores[-1]
 
     context = Context(judge.streams.key("weights"), device, progress)
     progress(0)
     model = kind(params, judge.schema, context)
-    selection = model.select(data, validate)
-    if selection is None and fit.recipe.contested:  # the selection is between the grid's points
+    values: dict[str, Any] = {"hit_epoch_cap": False, "compiled": False}
+    try:
+        selection = model.select(data, validate)
+    except _Pruned:
+        selection = Selection({}, max(scores), passes_done, {"validation": scores})
+        values["pruned"] = True
+    if selection is None and fit.recipe.contested:  # the selection is between settings
         model.fit(data)
         selection = Selection({}, validate(model), kind.passes(params))
 
-    values: dict[str, Any] = {"hit_epoch_cap": False, "compiled": False}
     arrays = {}
     if selection:
         rows, refitting = selection.passes * len(data), True
@@ -68,12 +86,14 @@ def train_plain(
             arrays[f"curve.{name}"] = np.array(curve) * (
                 protocol.sign if name == "validation" else 1
             )
-    data = split.train if selection and not protocol.refit else split.known
-    model = kind(params, judge.schema, context)
-    model.fit(data)
+    if not fit.candidate:
+        data = split.train if selection and not protocol.refit else split.known
+        model = kind(params, judge.schema, context)
+        model.fit(data)
+        values["parameter_count"] = model.parameter_count()
+        rows += kind.passes(params) * len(data)
     values |= {
-        "parameter_count": model.parameter_count(),
-        "train_rows": rows + kind.passes(params) * len(data),
+        "train_rows": rows,
         "train_seconds": perf_counter() - began - validating,
         "validation_seconds": validating,
     }

@@ -1,6 +1,7 @@
 """Fits a cohort of stacked models on the engine."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -18,15 +19,17 @@ from harness.fitting.outcomes import Progress, failure, make_judge, success
 from harness.planning.fits import Fit
 from harness.planning.trials import SPEED, Cohort
 from harness.protocol.judge import Judge
+from harness.search.pruning import is_hopeless
 from harness.store.result import FitResult
 
 _REBUILD_SECONDS = {True: 5.0, False: 0.1}  # to compile or trace a narrower stack
 
 
 def make_job(fit: Fit, judge: Judge) -> Job:
-    refit_on = judge.split.known if judge.protocol.refit else None
+    refit_on = judge.split.known if fit.recipe.protocol.refit else None
     params = cast(MiniBatchParams, fit.recipe.params)
-    return Job(params, judge.streams, judge.split.train, judge.validate, refit_on)
+    hopeless = partial(is_hopeless, floor=fit.floor)
+    return Job(params, judge.streams, judge.split.train, judge.validate, refit_on, hopeless)
 
 
 def make_trainer(cohort: Cohort, dataset: Dataset, device: torch.device) -> Trainer:
@@ -64,13 +67,14 @@ def run_stacked(
         values = {
             f"val_{fit.recipe.protocol.select}": curve[job.best_epoch - 1].item(),
             "best_epoch": job.best_epoch,
-            "hit_epoch_cap": not job.out_of_patience,
+            "hit_epoch_cap": not (job.out_of_patience or job.pruned),
             "parameter_count": trainer.layout.parameter_count,
             "train_rows": job.rows,
             "train_seconds": job.train_seconds,
             "validation_seconds": job.validation_seconds,
             "compiled": trainer.stack.compiled,
         }
+        values |= {"pruned": True} if job.pruned else {}
         diagnostics = job.trained.diagnostics()
         arrays = {
             "curve.loss": np.array(job.losses),

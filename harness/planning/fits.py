@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.metadata import version
-from typing import cast
+from typing import Self, cast
 
 from harness.config.sweep import Protocol
 from harness.contract import MiniBatchParams, Model, Params, PlainModel, StackedModel
+from harness.data.schema import Schema
 from harness.digests import code_digest, digest
 
 RESULTS_VERSION = 1
@@ -31,11 +32,27 @@ class Recipe:
     seed: int
     fingerprint: str
     interactions: int
-    row_seconds: float  # a first guess, on one core
+    row_seconds: float = 0  # a first guess, on one core
     model_bytes: float = 0  # what the model needs, apart from the rows
     contested: bool = (
         False  # it competes with other points of a grid, so it needs a validation score
     )
+    search_seconds: float = 0  # the one-core work that its search is expected to give its shape
+
+    def with_params(self, params: Params, schema: Schema) -> Self:
+        """With the costs that follow from them."""
+        return replace(
+            self,
+            params=params,
+            row_seconds=self.model.row_cost(params, schema, self.interactions) * 1e-6,
+            model_bytes=self.model.memory(params, schema, self.interactions),
+        )
+
+    def refusal(self, memory_gb: float) -> str | None:
+        """Why it is known not to fit, if it is."""
+        if (needed := self.model_bytes / 1e9) <= memory_gb:
+            return None
+        return f"a fit would take {needed:,.1f} GB, and resources.memory_gb allows {memory_gb:g}"
 
     @cached_property
     def identity(self) -> str:
@@ -91,7 +108,14 @@ class Recipe:
 class Fit:
     recipe: Recipe
     repeat: int
+    # A searched fit goes by its search's identity, so its id is known before its setting is.
+    search: str = ""
+    choice: str = ""  # what the search chose, as JSON
+    # A search's candidate is scored on validation data only, and is pruned below its floor.
+    candidate: bool = False
+    floor: tuple[float, ...] = ()
 
     @cached_property
     def id(self) -> str:
-        return digest(self.recipe.identity.encode(), b"%d" % self.repeat)
+        identity = self.search or self.recipe.identity
+        return digest(identity.encode(), b"%d" % self.repeat, *[self.floor] * self.candidate)

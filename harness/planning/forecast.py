@@ -35,6 +35,9 @@ class Forecast:
     def of(cls, fits: Iterable[Fit]) -> "Forecast":
         return cls(Counter(fit.recipe for fit in fits))
 
+    def add(self, fit: Fit) -> None:
+        self._left[fit.recipe] += 1
+
     def _tallies_of(self, recipe: Recipe) -> tuple[_Tally, _Tally]:
         """The model's own, and that of all the models of its kind."""
         return self._tallies[recipe.dataset, recipe.model], self._tallies[
@@ -60,13 +63,16 @@ class Forecast:
         self._running.pop(fit, None)
         self._left[fit.recipe] -= 1
 
-    def seconds_left(self, devices: Mapping[Device, int]) -> float:
+    def seconds_left(
+        self, devices: Mapping[Device, int], later: Counter[Recipe] | None = None
+    ) -> float:
+        """`later` counts the work that is yet to be added."""
         started: dict[Recipe, list[int]] = defaultdict(list)
         for fit, (done, _) in self._running.items():
             started[fit.recipe].append(done)
         work: dict[Device, float] = {"cpu": 0, "cuda": 0}
         longest = 0.0
-        for recipe, count in (+self._left).items():
+        for recipe, count in (self._left + (later or Counter())).items():
             device: Device = "cuda" if recipe.model.uses_gpu and devices["cuda"] else "cpu"
             own, kind = self._tallies_of(recipe)
             length = _ratio((own.rows, own.guessed_rows), (kind.rows, kind.guessed_rows), 1)

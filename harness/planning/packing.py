@@ -50,7 +50,8 @@ class Packer:
     def _cut(self, fits: list[Fit]) -> Iterator[Cohort]:
         recipe = fits[0].recipe
         mode = self.resources.compile
-        if mode == "auto" and self.work[recipe.shape] < _WORTH_COMPILING[self.device]:
+        work = self.work[recipe.shape] + max(fit.recipe.search_seconds for fit in fits)
+        if mode == "auto" and work < _WORTH_COMPILING[self.device]:
             mode = False
         parts = ceil(len(fits) / self._size(recipe))
         for n in range(parts):  # of even sizes, so that fewer widths are compiled

@@ -12,6 +12,7 @@ from harness.data.dataset import Dataset
 from harness.data.loading import credit_for, load_dataset
 from harness.errors import InputError, MissingDataError
 from harness.planning.fits import Fit, Recipe
+from harness.planning.searches import SearchPlan, plan_searches
 from harness.protocol.splits import settle_protocol
 from harness.store.manifest import DatasetRecord, Manifest, SettingRecord, describe_machine
 
@@ -21,6 +22,7 @@ class Plan:
     sweep: Sweep
     datasets: dict[str, Dataset] = field(default_factory=dict)
     fits: list[Fit] = field(default_factory=list)  # distinct: two labels may share a fit
+    searches: dict[str, SearchPlan] = field(default_factory=dict)  # by id
     dataset_records: list[DatasetRecord] = field(default_factory=list)
     setting_records: list[SettingRecord] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # data sets, with the reason
@@ -77,15 +79,15 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
             seed=plan.sweep.seed,
             fingerprint=dataset.fingerprint,
             interactions=size,
-            row_seconds=setting.model.row_cost(setting.params, dataset.schema, size) * 1e-6,
-            model_bytes=setting.model.memory(setting.params, dataset.schema, size),
             contested=points[label] > 1,
-        )
-        fits = [Fit(recipe, repeat) for repeat in range(plan.sweep.repeats)]
+        ).with_params(setting.params, dataset.schema)
+        fits, searches = [Fit(recipe, repeat) for repeat in range(plan.sweep.repeats)], []
+        if plan.sweep.search and setting.space:
+            searches = plan_searches(recipe, plan.sweep.search, setting.space, len(fits))
+            plan.searches |= {search.id: search for search in searches}
+            fits = [fit for search in searches for fit in search.fits]
         plan.fits += fits
-        needed = recipe.model_bytes / 1e9
-        if needed > (allowed := plan.sweep.resources.memory_gb):
-            why = f"a fit would take {needed:,.1f} GB, and resources.memory_gb allows {allowed:g}"
+        if why := recipe.refusal(plan.sweep.resources.memory_gb):
             plan.refused |= dict.fromkeys((fit.id for fit in fits), why)
             notes.append(f"{label} is skipped: {why}")
         plan.setting_records.append(
@@ -97,6 +99,8 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
                 defaults=setting.params == setting.model.Params(),
                 reconstruction=setting.model.reconstruction,
                 fit_ids=[fit.id for fit in fits],
+                space=setting.space,
+                search_ids=[search.id for search in searches],
             )
         )
         notes += [f"{label}: {note}" for note in setting.model.notes(dataset.schema)]

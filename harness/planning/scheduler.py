@@ -29,8 +29,8 @@ class Scheduler:
             self._work[fit.recipe.shape] += fit.recipe.expected_seconds
         # By whether they can use a GPU, and then by repeat.
         self._pools: dict[bool, dict[int, list[Fit]]] = {True: {}, False: {}}
-        self._pool(pending := [fit for fit in fits if fit.id not in done])
-        self._stacked = sum(fit.recipe.stacks for fit in pending)
+        self._stacked = 0
+        self.add([fit for fit in fits if fit.id not in done])
         self._queues: dict[Device, deque[Trial]] = {"cuda": deque(), "cpu": deque()}
         self._live: Counter[Device] = Counter()
         self._nodes: Sequence[Node] | None = None
@@ -38,6 +38,11 @@ class Scheduler:
     @property
     def finished(self) -> bool:
         return not any([*self._pools.values(), *self._queues.values(), self._live.total()])
+
+    def add(self, fits: Sequence[Fit]) -> None:
+        """More to do, such as a search's next batch. They join the next wave of their repeat."""
+        self._pool(fits)
+        self._stacked += sum(fit.recipe.stacks for fit in fits)
 
     def next_trial(self, nodes: Sequence[Node]) -> Trial | None:
         """The next trial that there is room for, if any."""

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 from filelock import FileLock, Timeout
+from pyarrow import parquet
 
 from harness.atomic import write_atomically
 from harness.data.schema import Schema
@@ -17,6 +18,7 @@ from harness.store.manifest import FORMAT_VERSION, Manifest
 from harness.store.result import FitResult
 
 _LOCK = ".lock"
+_DAMAGE = (OSError, pa.ArrowException, KeyError, IndexError, UnicodeError)
 _COUNTS = ("best_epoch", "parameter_count", "train_rows", "known_rows", "test_rows", "cold_rows")
 _MEASURES = (*_COUNTS, "hit_epoch_cap", "device", "compiled", "train_seconds")
 _TYPES = {"repeat": "int64", "error": "string", "hit_epoch_cap": "boolean", "compiled": "boolean"}
@@ -105,14 +107,25 @@ class RunFolder:
 
     def read_fit(self, fit_id: str) -> FitResult | None:
         """The fit's result or else its last failure. A damaged file counts as missing."""
-        for ok in (True, False):
-            try:
-                result = FitResult.read(self._fit_path(fit_id, ok))
-            except (OSError, pa.ArrowException, KeyError, IndexError, UnicodeError):
-                continue
-            if result.fit_id == fit_id:
-                return result
-        return None
+        return _read(self._fit_path(fit_id, ok=True)) or _read(self._fit_path(fit_id, ok=False))
+
+    def write_candidate(self, result: FitResult) -> None:
+        write_atomically(self.path / "candidates" / f"{result.fit_id}.parquet", result.to_parquet())
+
+    def read_candidate(self, candidate_id: str) -> FitResult | None:
+        return _read(self.path / "candidates" / f"{candidate_id}.parquet")
+
+    def write_search(self, search_id: str, history: list[dict[str, Any]]) -> None:
+        content = pd.DataFrame(history).to_parquet(index=False)
+        write_atomically(self.path / "searches" / f"{search_id}.parquet", content)
+
+    def read_search(self, search_id: str) -> list[dict[str, Any]]:
+        """A record for each of its candidates that has ended, in the order of asking."""
+        try:
+            with parquet.ParquetFile(self.path / "searches" / f"{search_id}.parquet") as file:
+                return file.read(use_threads=False).to_pylist()
+        except _DAMAGE:
+            return []
 
     def read_rows(self, manifest: Manifest) -> dict[str, dict[str, Any]]:
         """The scalar columns of each current fit that has a file, by its id."""
@@ -122,6 +135,22 @@ class RunFolder:
 
     def write_results(self, results: pd.DataFrame) -> None:
         write_atomically(self.path / "results.parquet", results.to_parquet(index=False))
+
+    def write_candidates(self, candidates: pd.DataFrame | None) -> None:
+        """None, for a sweep with no search, removes the table of an earlier one."""
+        path = self.path / "candidates.parquet"
+        if candidates is None:
+            path.unlink(missing_ok=True)
+        else:
+            write_atomically(path, candidates.to_parquet(index=False))
+
+
+def _read(path: Path) -> FitResult | None:
+    try:
+        result = FitResult.read(path)
+    except _DAMAGE:
+        return None
+    return result if result.fit_id == path.stem else None
 
 
 def as_row(result: FitResult) -> dict[str, Any]:
@@ -136,6 +165,8 @@ def tabulate(manifest: Manifest, rows: Mapping[str, Mapping[str, Any]]) -> pd.Da
         {
             **rows[fit_id],
             **setting.params,
+            **dict.fromkeys(setting.space),
+            **json.loads(rows[fit_id].get("searched", "{}")),
             "fit_id": fit_id,
             "dataset": setting.dataset,
             "model": setting.model,
@@ -150,6 +181,8 @@ def tabulate(manifest: Manifest, rows: Mapping[str, Mapping[str, Any]]) -> pd.Da
     for setting in manifest.settings:
         for name, value in setting.params.items():
             kinds.setdefault(name, set()).update([] if value is None else [type(value)])
+        for name in setting.space:
+            kinds[name].update(type(r[name]) for r in records if r.get(name) is not None)
     protocols = [dataset.protocol for dataset in manifest.datasets]
     metrics = [name for p in protocols for name in (*p.metrics, f"val_{p.select}")]
     first = [*_KEYS, *kinds, "status", "error"]

@@ -12,6 +12,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from harness import __version__
+from harness.config.search import SearchOptions
+from harness.config.space import Space
 from harness.config.sweep import Protocol, Sweep
 
 FORMAT_VERSION = 1
@@ -37,6 +39,8 @@ class SettingRecord(BaseModel):
     defaults: bool
     reconstruction: bool
     fit_ids: list[str]  # by repeat
+    space: Space = {}  # if it is searched. Then `params` is where the search starts
+    search_ids: list[str] = []  # by repeat; a shared search is the first repeat's
 
 
 class Manifest(BaseModel):
@@ -46,6 +50,11 @@ class Manifest(BaseModel):
     skipped_datasets: dict[str, str]
     settings: list[SettingRecord]
     provenance: dict[str, Any]
+
+    @property
+    def search(self) -> SearchOptions | None:
+        """The sweep's, if any model is searched."""
+        return self.sweep.search if any(setting.space for setting in self.settings) else None
 
 
 @cache

@@ -1,0 +1,42 @@
+"""A search as it is known before it runs, and the fits that wait for its choice."""
+
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from math import inf, prod
+
+from harness.config.search import SearchOptions
+from harness.config.space import Range, Space
+from harness.digests import digest
+from harness.planning.fits import PER_FIT, Fit, Recipe
+
+SEARCH_VERSION = 1
+"""Raise it whenever a change to `harness.search` changes what a search would choose."""
+
+
+@dataclass(frozen=True, eq=False)
+class SearchPlan:
+    """It runs on the validation data of its first fit's repeat, and goes by that fit's id."""
+
+    options: SearchOptions  # with this model's own space
+    fits: list[Fit]  # at the starting setting, which the choice replaces
+
+    @property
+    def id(self) -> str:
+        return self.fits[0].id
+
+
+def plan_searches(
+    recipe: Recipe, options: SearchOptions, space: Space, repeats: int
+) -> list[SearchPlan]:
+    options = options.model_copy(update={"space": space})
+    shared = options.scope == "shared"
+    runs = options.trials * (1 if shared else repeats) + repeats
+    shapes = prod(
+        inf if isinstance(d, Range) else len(d) for name, d in space.items() if name not in PER_FIT
+    )
+    recipe = replace(recipe, contested=True, search_seconds=runs * recipe.expected_seconds / shapes)
+    identity = digest(
+        SEARCH_VERSION, version("optuna"), recipe.identity, options.model_dump(mode="json")
+    )
+    fits = [Fit(recipe, repeat, search=identity) for repeat in range(repeats)]
+    return [SearchPlan(options, fits)] if shared else [SearchPlan(options, [fit]) for fit in fits]

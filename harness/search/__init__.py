@@ -1,0 +1,1 @@
+"""Tuning. A search asks Optuna for candidates, and has the scheduler run them."""

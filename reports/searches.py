@@ -1,0 +1,170 @@
+"""What the searches did: their progress, their choices, and which parameters mattered."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harness.config.space import Dimension, Range
+from harness.reports.canvas import draw_rows, frame, model_legend, row_heights, wrap
+from harness.reports.document import Block, Cell, Chart, Table
+from harness.reports.evidence import Evidence, Setting
+from harness.reports.style import Looks
+from harness.reports.wording import (
+    counted,
+    dimension_title,
+    metric_title,
+    number,
+    setting_title,
+    value_title,
+)
+
+
+def search_section(evidence: Evidence, looks: Looks) -> Iterator[Block]:
+    if searched := [setting for setting in evidence.settings if setting.searches]:
+        yield _progress_chart(evidence, searched, looks)
+        yield _gains_table(evidence, searched)
+        yield _chosen_table(evidence, searched)
+        yield from _importance_charts(evidence, searched, looks)
+
+
+def _note(evidence: Evidence, searched: list[Setting], marks: str) -> str:
+    data, counts = evidence.dataset, {len(setting.searches) for setting in searched}
+    name = f"{data.name} (generated data)" if data.synthetic else data.name
+    if counts == {1}:
+        return f"On {name}, one search for each model."
+    count = f"{'up to ' * (len(counts) > 1)}{max(counts)}"
+    return f"On {name}, mean of {count} repeats' searches. {marks}: lowest to highest repeat."
+
+
+def _spread(values: pd.DataFrame) -> pd.DataFrame:
+    """Of each row."""
+    ends = {"low": values.min(axis=1), "high": values.max(axis=1)}
+    return pd.DataFrame({"mean": values.mean(axis=1)} | ends)
+
+
+def _progress_chart(evidence: Evidence, searched: list[Setting], looks: Looks) -> Chart:
+    protocol = evidence.dataset.protocol
+    scores = pd.DataFrame(
+        {"model": s.record.model, "repeat": repeat, "candidates": c["number"] + 1}
+        | {"merit": np.nan if c["score"] is None else protocol.sign * c["score"]}
+        for s in searched
+        for repeat, history in s.searches.items()
+        for c in history
+    )
+    curves = []
+    for model, rows in scores.groupby("model", sort=False):
+        merit = rows.groupby(["candidates", "repeat"])["merit"].max().unstack()  # over any grid
+        best = protocol.sign * merit.cummax().ffill().dropna()
+        curves.append(_spread(best).reset_index().assign(model=model))
+    data = pd.concat(curves)[["model", "candidates", "mean", "low", "high"]]
+    note = _note(evidence, searched, "Bands")
+    figure, (axes,) = frame(note, 2.5, legend=model_legend(data, looks))
+    for model, rows in data.groupby("model", sort=False):
+        look, x = looks[str(model)], rows["candidates"]
+        axes.step(x, rows["mean"], where="post", markevery=[0, -1], **look.line)
+        axes.fill_between(x, rows["low"], rows["high"], step="post", fc=look.colour, alpha=0.11)
+    axes.set(xlabel="Candidates", ylabel=f"Best validation {metric_title(protocol.select)}")
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    axes.grid(axis="y")
+    caption = "The best validation score against the search's budget. The first candidate is the"
+    caption += " starting setting. A curve that still improves at its end wants more candidates."
+    return Chart("search-progress", caption, figure, data)
+
+
+def _chosen(setting: Setting) -> list[dict[str, Any]]:
+    return [c for history in setting.searches.values() for c in history if c["chosen"]]
+
+
+def _gains_table(evidence: Evidence, searched: list[Setting]) -> Table:
+    protocol, records, cells = evidence.dataset.protocol, [], []
+    for setting in searched:
+        histories = list(setting.searches.values())
+        candidates = [candidate for history in histories for candidate in history]
+        start = np.array([history[0]["score"] for history in histories], float).mean()
+        best = np.mean([candidate["score"] for candidate in _chosen(setting)])
+        scores = {"start": start, "chosen": best, "gain": protocol.sign * (best - start)}
+        states = Counter(candidate["status"] for candidate in candidates)
+        counts = {
+            "candidates": len(candidates),
+            "pruned": states["pruned"],
+            "failed": states["failed"] + states["skipped"],
+        }
+        seconds = sum(candidate["train_seconds"] for candidate in candidates)
+        records.append({"model": setting_title(setting)} | scores | counts | {"seconds": seconds})
+        texts = [*map(number, scores.values()), *(f"{n:,}" for n in counts.values())]
+        cells.append([*map(Cell, [setting_title(setting), *texts, f"{seconds:,.1f}"])])
+    data = pd.DataFrame(records)
+    caption = (
+        f"What the searches gained on {evidence.dataset.name}, in mean validation "
+        f"{metric_title(protocol.select)}. The best of many scores is optimistic, so expect less "
+        "on test data. Counts and training seconds are totals over the repeats."
+    )
+    return Table("search", caption, [name.capitalize() for name in data], cells, 1, data)
+
+
+def _summary(dimension: Dimension, values: list[Any]) -> str:
+    """A starting value of None, which leaves the choice to the model, can win too."""
+    numbers = [v for v in values if v is not None and isinstance(dimension, Range)]
+    others = Counter(value_title(value) for value in values if value not in numbers)
+    parts = [f"{value} ({n}×)" for value, n in others.most_common()]
+    if numbers:
+        spread = f" ({min(numbers):.3g} to {max(numbers):.3g})" * (len(set(numbers)) > 1)
+        parts.insert(0, f"{np.median(numbers):.3g}{spread}")
+    return "; ".join(parts)
+
+
+def _chosen_table(evidence: Evidence, searched: list[Setting]) -> Table:
+    records, cells = [], []
+    for setting in searched:
+        title, choices = setting_title(setting), [json.loads(c["values"]) for c in _chosen(setting)]
+        for n, (name, dimension) in enumerate(setting.record.space.items()):
+            values, start = [choice[name] for choice in choices], setting.record.params[name]
+            texts = [title * (n == 0), name, dimension_title(dimension), value_title(start)]
+            cells.append([*map(Cell, [*texts, _summary(dimension, values)])])
+            records += [
+                {"model": title, "parameter": name, "repeat": repeat, "chosen": value}
+                for repeat, value in zip(setting.searches, values, strict=True)
+            ]
+    caption = (
+        f"The settings that the searches chose on {evidence.dataset.name}: over the repeats, the "
+        "median and the extremes, or how often each choice won. A value at the end of its range "
+        "suggests a wider one."
+    )
+    header = ["Model", "Parameter", "Space", "Start", "Chosen"]
+    return Table("search-choices", caption, header, cells, 5, pd.DataFrame(records))
+
+
+def _importance_charts(
+    evidence: Evidence, searched: list[Setting], looks: Looks
+) -> Iterator[Chart]:
+    from harness.search.sampler import FEWEST_FOR_IMPORTANCE, Observation, importances
+
+    sign, parts = evidence.dataset.protocol.sign, []
+    for setting in (s for s in searched if len(s.record.space) > 1):
+        shares = {}
+        for repeat, history in setting.searches.items():
+            scored = [c for c in history if c["score"] is not None]
+            seen = [Observation(json.loads(c["values"]), sign * c["score"]) for c in scored]
+            if found := importances(setting.record.space, seen):
+                shares[repeat] = found
+        if shares:
+            rows = _spread(pd.DataFrame(shares)).sort_values("mean", ascending=False)
+            about = {"model": setting.record.model, "setting": setting_title(setting)}
+            parts.append(rows.reset_index(names="parameter").assign(**about))
+    if not parts:
+        return
+    data = pd.concat(parts)[["model", "setting", "parameter", "mean", "low", "high"]]
+    names = [wrap(f"{row.setting}: {row.parameter}", 44) for row in data.itertuples()]
+    figure, (axes,) = frame(_note(evidence, searched, "Bars"), 0.55 + row_heights(names).sum())
+    draw_rows(axes, data, names, looks)
+    axes.set(xlabel="Share of the model's importance", xlim=(-0.02, 1.02))
+    caption = (
+        "Which parameters mattered, by PED-ANOVA: how far the best quarter of a search's "
+        "candidates stand from all of them in each. It is rough, and holds for these ranges only. "
+        f"It needs two parameters and {counted(FEWEST_FOR_IMPORTANCE, 'distinct score')}."
+    )
+    yield Chart("search-importance", caption, figure, data)

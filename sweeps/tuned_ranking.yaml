@@ -1,0 +1,22 @@
+# Which model ranks best, when every model gets the same search?
+name: tuned_ranking
+protocol:
+  task: ranking
+datasets: [ml-100k, ml-1m]
+models:
+  - gmf
+  - gmf_mlp
+  - concat
+  - sum_pooling
+  - ifdnamf
+  - mf
+  - neumf
+  - ials
+  - ease
+  - popularity
+  - {name: gmf, label: gmf_default, search: false}
+search:
+  trials: 30
+  space: {dim: [20, 40, 80]}  # the same sizes for every model that has one
+repeats: 20
+seed: 0
