@@ -182,7 +182,9 @@ def test_a_shared_search_runs_once_and_the_report_says_what_that_costs(cluster, 
     assert results.groupby("model")["searched"].nunique().tolist() == [1, 0, 1]
 
     report = tmp_path / "run" / "report"
-    assert "may be optimistic" in " ".join(PdfReader(report / "report.pdf").pages[0].extract_text().split())
+    assert "may be optimistic" in " ".join(
+        PdfReader(report / "report.pdf").pages[0].extract_text().split()
+    )
     board = pd.read_csv(report / "tables" / "synthetic-leaderboard.csv")
     marks = dict(zip(board["model"], board["setting"], strict=True))
     assert marks == {"offset": "tuned", "bias": "tuned", "mean": "default"}

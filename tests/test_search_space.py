@@ -75,7 +75,9 @@ def test_a_searched_fits_id_covers_space_budget_and_scope(tmp_path):
     searches.append({"space": {"lr": [0.1, 0.2]}})
     ids = {"gmf": set(), "popularity": set()}
     for search in searches:
-        for fit in Run.prepare(write_sweep(tmp_path, search=search), None, None, {}, False).plan.fits:
+        for fit in Run.prepare(
+            write_sweep(tmp_path, search=search), None, None, {}, False
+        ).plan.fits:
             ids[fit.recipe.label].add(fit.id)
     assert (len(ids["gmf"]), len(ids["popularity"])) == (2 * len(searches), 2)
 

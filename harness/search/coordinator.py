@@ -1,4 +1,4 @@
-"""Keeps a run's searches going: stores each candidate's result, and says what is to be done next."""
+"""Keeps a run's searches going: stores each candidate's result, and says what to do next."""
 
 from collections import Counter
 from collections.abc import Collection

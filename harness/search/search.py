@@ -1,4 +1,4 @@
-"""One search: batches of candidates, each asked for once the batch before it has all its results."""
+"""One search: batches of candidates, each asked for once the one before has all its results."""
 
 import json
 from collections.abc import Callable

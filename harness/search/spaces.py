@@ -19,7 +19,7 @@ def resolve_space(
     params: Params,
     where: str,
 ) -> Space:
-    """Empty if the model runs as it is. A value fixes a parameter against any less specific space."""
+    """Empty if the model runs as it is. A value fixes a parameter against a less specific space."""
     own, here = entry.search.space, f"{where}: search space of {entry.shown}"
     if not sweep.search:
         if own and entry.search.enabled:
