@@ -103,7 +103,7 @@ def _gains_table(evidence: Evidence, searched: list[Setting]) -> Table:
         f"{metric_title(protocol.select)}. The best of many scores is optimistic, so expect less "
         "on test data. Counts and training seconds are totals over the repeats."
     )
-    return Table("search", caption, [name.capitalize() for name in data], cells, 1, data)
+    return Table("search", caption, [*data.columns.str.capitalize()], cells, 1, data)
 
 
 def _summary(dimension: Dimension, values: list[Any]) -> str:

@@ -56,8 +56,8 @@ class Coordinator:
         candidates = search.advance()
         self.folder.write_search(search.plan.id, search.history())
         if not candidates:
-            pairs = zip(search.plan.fits, search.outcome(), strict=True)
-            return [outcome for fit, outcome in pairs if fit.id not in self.settled]
+            fits = [fit for fit in search.plan.fits if fit.id not in self.settled]
+            return [search.outcome(fit) for fit in fits]
         new: Work = [fit for fit in candidates if fit.id not in self.waiting]
         for fit in candidates:
             if search not in self.waiting.setdefault(fit.id, []):

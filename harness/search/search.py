@@ -101,13 +101,12 @@ class Search:
         scored = [(merit, c) for c in self.candidates if (merit := self._merit(c)) is not None]
         return max(scored, key=lambda pair: pair[0])[1] if scored else None
 
-    def outcome(self) -> list[Fit] | list[FitResult]:
-        """Once it has ended: the plan's fits at the chosen setting, or else their failures."""
+    def outcome(self, fit: Fit) -> Fit | FitResult:
+        """Once it has ended: one of the plan's fits at the chosen setting, or else its failure."""
         if best := self.best:
-            recipe, choice = self._recipe(best.values), json.dumps(best.values)
-            return [replace(fit, recipe=recipe, choice=choice) for fit in self.plan.fits]
+            return replace(fit, recipe=self._recipe(best.values), choice=json.dumps(best.values))
         why = f"no candidate finished. The first: {self.results[self.candidates[0].id].error}"
-        return [FitResult(fit.id, "failed", why) for fit in self.plan.fits]
+        return FitResult(fit.id, "failed", why)
 
     def history(self) -> list[dict[str, Any]]:
         """A record for each candidate that has ended."""
