@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 from math import log10
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,8 @@ import pytest
 from pypdf import PdfReader
 
 import harness
-from harness import registry
 from harness.cluster import session
-from harness.contract import Params, PlainModel, Range, Selection
-from harness.errors import FitError
+from harness.contract import Range
 from harness.fitting.trial import run_trial
 from harness.planning.trials import Node
 from harness.protocol.rating import RatingJudge
@@ -20,35 +19,7 @@ from harness.search.sampler import Observation, importances, propose
 from harness.store.result import FitResult
 from tests.builders import write_sweep
 
-
-class Offset(PlainModel):
-    """Predicts the mean plus `offset`, so 0 is about the best. `idle` does nothing."""
-
-    class Params(Params):
-        offset: float = 1.2
-        idle: int = 1
-
-    task = "rating"
-    space = {"offset": Range(low=-1.5, high=1.5), "idle": Range(low=1, high=1000)}
-
-    def select(self, train, validate):
-        self.fit(train)
-        scores = []
-        for step in range(1, 7):
-            self.context.progress(step)
-            scores.append(validate(self))
-        return Selection({}, max(scores), 6, {"validation": scores})
-
-    def fit(self, train):
-        if self.params.offset < -1:
-            raise FitError("it diverged")
-        self.level = train.ratings.mean() + self.params.offset
-
-    def score(self, users, items):
-        return np.full(users.shape, self.level)
-
-    def parameter_count(self):
-        return 1
+OFFSET = {"name": str(Path(__file__).with_name("offset_model.py:Offset")), "label": "offset"}
 
 
 class Cluster:
@@ -75,13 +46,12 @@ class Cluster:
 
 @pytest.fixture
 def cluster(monkeypatch):
-    monkeypatch.setitem(registry.MODELS, "offset", f"{__name__}:Offset")
     monkeypatch.setattr(session, "run_on_ray", cluster := Cluster())
     return cluster
 
 
 def run(folder, out="run", report=False, **keys):
-    rating = {"protocol": {"task": "rating"}, "models": ["offset"]}
+    rating = {"protocol": {"task": "rating"}, "models": [OFFSET]}
     sweep = write_sweep(folder, **rating | {"search": {"trials": 12, "batch": 4}} | keys)
     results = harness.run_sweep(sweep, out=folder / out, report=report)
     return results, pd.read_parquet(folder / out / "candidates.parquet")
@@ -175,7 +145,7 @@ def test_a_shared_search_runs_once_and_the_report_says_what_that_costs(cluster, 
     results, candidates = run(
         tmp_path,
         report=True,
-        models=["offset", "bias", "mean"],
+        models=[OFFSET, "bias", "mean"],
         search={"trials": 20, "scope": "shared"},
     )
     assert candidates.groupby("model")["repeat"].agg(list).tolist() == [[0] * 20] * 2
@@ -197,6 +167,12 @@ def test_a_shared_search_runs_once_and_the_report_says_what_that_costs(cluster, 
     chosen = json.loads(results["searched"][0])
     assert choices.loc["offset", "chosen"] == pytest.approx(chosen["offset"])
     assert (report / "synthetic-search-importance.png").exists()
+
+
+def test_choices_of_several_types_reach_parquet(cluster, tmp_path):
+    entry = OFFSET | {"search": {"space": {"idle": [2, "none"]}}}
+    _, candidates = run(tmp_path, models=[entry], repeats=1)
+    assert set(candidates["idle"]) == {"1", "2", "none"}
 
 
 def test_the_sampler_closes_in_and_finds_what_matters():

@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from harness.store.folder import RunFolder
+from harness.store.folder import RunFolder, parameter_kinds, with_one_type_each
 from harness.store.manifest import Manifest
 
 
@@ -21,5 +21,6 @@ def tabulate_candidates(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
                 records.append(about | {"search_id": search_id} | params | record | score)
     first = ["dataset", "model", "repeat", "number", "status", "chosen", *selects.values()]
     table = pd.DataFrame(records)
-    table = table.reindex(columns=list(dict.fromkeys([*first, *table])))
-    return table.astype(dict.fromkeys(selects.values(), "float64"))
+    kinds = parameter_kinds([s.params for s in manifest.settings if s.space], records)
+    table = table.reindex(columns=list(dict.fromkeys([*first, *kinds, *table])))
+    return with_one_type_each(table, kinds).astype(dict.fromkeys(selects.values(), "float64"))

@@ -1,7 +1,7 @@
 """Reads and writes a run folder. The fits' own files are the source of truth."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ _TYPES = {"repeat": "int64", "error": "string", "hit_epoch_cap": "boolean", "com
 _KEYS = ("fit_id", "dataset", "model", "model_name", "repeat")
 RESERVED_COLUMNS = {*_KEYS, "status", "error", *_MEASURES, "rmse", "mae", "chosen", "node", "gpu"}
 """No parameter can have one of these names."""
+RESERVED_COLUMNS |= {"searched", "search_id", "candidate_id", "number"}
 
 
 class RunFolder:
@@ -177,21 +178,28 @@ def tabulate(manifest: Manifest, rows: Mapping[str, Mapping[str, Any]]) -> pd.Da
         for repeat, fit_id in enumerate(setting.fit_ids)
         if fit_id in rows
     ]
-    kinds: dict[str, set[type]] = {}
-    for setting in manifest.settings:
-        for name, value in setting.params.items():
-            kinds.setdefault(name, set()).update([] if value is None else [type(value)])
-        for name in setting.space:
-            kinds[name].update(type(r[name]) for r in records if r.get(name) is not None)
+    kinds = parameter_kinds([setting.params for setting in manifest.settings], records)
     protocols = [dataset.protocol for dataset in manifest.datasets]
     metrics = [name for p in protocols for name in (*p.metrics, f"val_{p.select}")]
     first = [*_KEYS, *kinds, "status", "error"]
     table = pd.DataFrame(records)
     table = table.reindex(columns=list(dict.fromkeys([*first, *metrics, *_MEASURES, *table])))
+    types = dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(metrics, "float64")
+    return with_one_type_each(table, kinds).astype(types | _TYPES)
+
+
+def parameter_kinds(
+    settings: Sequence[Mapping[str, Any]], records: Sequence[Mapping[str, Any]]
+) -> dict[str, set[type]]:
+    """The types of each parameter's values. Records may hold others, from a search."""
+    names = dict.fromkeys(name for params in settings for name in params)
+    rows = [*settings, *records]
+    return {name: {type(row.get(name)) for row in rows} - {type(None)} for name in names}
+
+
+def with_one_type_each(table: pd.DataFrame, kinds: Mapping[str, set[type]]) -> pd.DataFrame:
     for name, found in kinds.items():
         if len(found) > 1 and not found <= {int, float}:  # a Parquet column has one type
             table[name] = table[name].map(str, na_action="ignore")
     # Whole numbers stay whole beside the gaps of models that lack them.
-    whole = [*_COUNTS, *(name for name, found in kinds.items() if found == {int})]
-    types = dict.fromkeys(whole, "Int64") | dict.fromkeys(metrics, "float64")
-    return table.astype(types | _TYPES)
+    return table.astype({name: "Int64" for name, found in kinds.items() if found == {int}})
