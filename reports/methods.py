@@ -188,7 +188,8 @@ def _search(manifest: Manifest) -> Iterator[str]:
     if search.prune:
         yield (
             "A candidate that is validated as it trains is pruned if, after a warm-up, its best "
-            "score is worse than the median of the earlier batches' at the same point."
+            "score is worse than the earlier batches' median at the same point, and worse than "
+            "each of their best three was."
         )
     yield SHARED_SEARCH if search.scope == "shared" else "Each repeat has a search of its own."
     searched = {setting.model for setting in manifest.settings if setting.space}

@@ -188,10 +188,10 @@ def test_the_sampler_closes_in_and_finds_what_matters():
     assert importances(space, seen[:3]) == {}
 
 
-def test_the_floor_is_the_median_best_score_after_a_warm_up():
-    curves = [np.array(curve, float) for curve in ([1, 2, 3, 9], [1, 5, 4], [0, 1, 1, 2, 8])]
-    floor = median_floor(curves)
-    assert floor == (-np.inf, -np.inf, 3, 5, 8)
+def test_the_floor_is_the_median_after_a_warm_up_but_spares_a_leaders_slow_start():
+    curves = [[1, 5, 4], [2, 4], [1, 6, 6], [1, 2, 7, 8], [0, 1, 3, 7, 9]]
+    floor = median_floor([np.array(curve, float) for curve in curves])
+    assert floor == (-np.inf, -np.inf, 3, 6, 6)
     assert median_floor(curves[:2]) == ()
-    verdicts = [is_hopeless(s, floor) for s in ([0, 0], [0, 0, 2], [3, 0, 0], [7] * 9)]
+    verdicts = [is_hopeless(s, floor) for s in ([0, 0], [0, 0, 2], [3, 0, 0], [5] * 9)]
     assert verdicts == [False, True, False, True]

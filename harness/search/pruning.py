@@ -5,21 +5,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_FEWEST_CURVES = 3
+_LEADERS = 3
 _LEAST_WARM_UP = 2
 
 
 def median_floor(curves: Sequence[np.ndarray]) -> tuple[float, ...]:
     """After each validation, the median of the curves' best scores so far. Higher is better.
 
-    There is no floor for the first third of a typical curve, which spares slow starters.
+    A strong penalty starts slowly and often wins. So there is no floor for the first quarter of the
+    longest curve, and it is never above where any of the best three curves stood.
     """
-    if len(curves) < _FEWEST_CURVES:
+    if len(curves) < _LEADERS:
         return ()
-    lengths = [len(curve) for curve in curves]
-    padded = [np.pad(curve, (0, max(lengths) - len(curve)), mode="edge") for curve in curves]
-    floor = np.median(np.maximum.accumulate(padded, axis=1), axis=0)
-    floor[: max(_LEAST_WARM_UP, int(np.median(lengths)) // 3)] = -np.inf
+    longest = max(map(len, curves))
+    padded = [np.pad(curve, (0, longest - len(curve)), mode="edge") for curve in curves]
+    best = np.maximum.accumulate(padded, axis=1)
+    leaders = best[np.argsort(best[:, -1], kind="stable")[-_LEADERS:]]
+    floor = np.minimum(np.median(best, axis=0), leaders.min(axis=0))
+    floor[: max(_LEAST_WARM_UP, longest // 4)] = -np.inf
     return tuple(floor.tolist())
 
 
