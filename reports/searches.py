@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from harness.config.space import Dimension, Range
-from harness.reports.canvas import draw_rows, frame, model_legend, row_heights, wrap
+from harness.reports.canvas import MOST_BANDS, draw_rows, frame, model_legend, row_heights, wrap
 from harness.reports.document import Block, Cell, Chart, Table
 from harness.reports.evidence import Evidence, Setting
 from harness.reports.style import Looks
@@ -37,7 +37,8 @@ def _note(evidence: Evidence, searched: list[Setting], marks: str) -> str:
     if counts == {1}:
         return f"On {name}, one search for each model."
     count = f"{'up to ' * (len(counts) > 1)}{max(counts)}"
-    return f"On {name}, mean of {count} repeats' searches. {marks}: lowest to highest repeat."
+    spread = f" {marks}: lowest to highest repeat." * bool(marks)
+    return f"On {name}, mean of {count} repeats' searches.{spread}"
 
 
 def _spread(values: pd.DataFrame) -> pd.DataFrame:
@@ -61,12 +62,14 @@ def _progress_chart(evidence: Evidence, searched: list[Setting], looks: Looks) -
         best = protocol.sign * merit.cummax().ffill().dropna()
         curves.append(_spread(best).reset_index().assign(model=model))
     data = pd.concat(curves)[["model", "candidates", "mean", "low", "high"]]
-    note = _note(evidence, searched, "Bands")
+    bands = len(curves) <= MOST_BANDS
+    note = _note(evidence, searched, "Bands" * bands)
     figure, (axes,) = frame(note, 2.5, legend=model_legend(data, looks))
     for model, rows in data.groupby("model", sort=False):
         look, x = looks[str(model)], rows["candidates"]
         axes.step(x, rows["mean"], where="post", markevery=[0, -1], **look.line)
-        axes.fill_between(x, rows["low"], rows["high"], step="post", fc=look.colour, alpha=0.11)
+        if bands:
+            axes.fill_between(x, rows["low"], rows["high"], step="post", fc=look.colour, alpha=0.11)
     axes.set(xlabel="Candidates", ylabel=f"Best validation {metric_title(protocol.select)}")
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.grid(axis="y")
@@ -112,8 +115,8 @@ def _summary(dimension: Dimension, values: list[Any]) -> str:
     others = Counter(value_title(value) for value in values if value not in numbers)
     parts = [f"{value} ({n}×)" for value, n in others.most_common()]
     if numbers:
-        spread = f" ({min(numbers):.3g} to {max(numbers):.3g})" * (len(set(numbers)) > 1)
-        parts.insert(0, f"{np.median(numbers):.3g}{spread}")
+        low, median, high = (float(f"{v:.3g}") for v in np.quantile(numbers, [0, 0.5, 1]))
+        parts.insert(0, f"{median:g}" + f" ({low:g} to {high:g})" * (low < high))
     return "; ".join(parts)
 
 

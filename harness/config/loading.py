@@ -18,7 +18,7 @@ from harness.registry import find_model
 from harness.search.spaces import resolve_space
 
 DEMO_REPEATS = 3
-DEMO_SEARCH = {"trials": 6, "batch": 3}
+DEMO_SEARCH = {"trials": 8, "batch": 4}
 # Larger steps and starting weights than the papers', so that a few short epochs are enough.
 DEMO_PARAMS: dict[str, dict[str, float]] = {
     "ranking": {"dim": 24, "epochs": 14, "patience": 4, "lr": 0.003, "init_std": 0.17},
