@@ -85,7 +85,7 @@ def test_a_searched_fits_id_covers_space_budget_and_scope(tmp_path):
 def test_the_demo_has_a_small_budget_and_still_searches_the_learning_rate():
     sweep, (study,) = load_sweep("tuned_ranking", {}, demo=True)
     assert sweep.search.trials == 8
-    assert list(study.settings[0].space) == ["dim", "l2", "lr"]
+    assert list(study.settings[0].space) == ["l2", "lr"]
 
 
 def test_optuna_is_not_imported_until_a_search_needs_it():

@@ -60,7 +60,8 @@ def load_sweep(
         if sweep.search:
             known.discard("lr")  # a value would take it out of the search
             budget = {key: min(getattr(sweep.search, key), n) for key, n in DEMO_SEARCH.items()}
-            raw = raw | {"search": raw["search"] | budget}
+            space = {k: v for k, v in sweep.search.space.items() if k != "dim"}  # one small shape
+            raw = raw | {"search": raw["search"] | budget | {"space": space}}
         small = {
             "protocol": raw["protocol"]
             | {"cut": None}
