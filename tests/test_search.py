@@ -169,6 +169,17 @@ def test_a_shared_search_runs_once_and_the_report_says_what_that_costs(cluster, 
     assert (report / "synthetic-search-importance.png").exists()
 
 
+def test_each_point_of_a_grid_has_its_own_search_even_if_its_start_fails(cluster, tmp_path):
+    entry = OFFSET | {"params": {"offset": -2}, "search": {"space": {"offset": [0, 1]}}}
+    keys = {"grid": {"idle": [1, 2]}, "search": {"trials": 8}, "repeats": 1}
+    results, candidates = run(tmp_path, report=True, models=[entry], **keys)
+    assert results[["idle", "offset"]].to_numpy().tolist() == [[1, 0], [2, 0]]
+    assert candidates["idle"].tolist() == [1] * 8 + [2] * 8
+    gains = pd.read_csv(tmp_path / "run" / "report" / "tables" / "synthetic-search.csv")
+    assert gains["failed"].tolist() == [1, 1]
+    assert gains["gain"].isna().all()
+
+
 def test_choices_of_several_types_reach_parquet(cluster, tmp_path):
     entry = OFFSET | {"search": {"space": {"idle": [2, "none"]}}}
     _, candidates = run(tmp_path, models=[entry], repeats=1)
