@@ -21,7 +21,7 @@ from harness.config.space import Dimension, Range, Space
 
 _RANDOM_UNTIL = 6  # results; below the default batch, so that the second batch is already guided
 _BEST_SHARE = 0.25
-FEWEST_FOR_IMPORTANCE = 8
+FEWEST_FOR_IMPORTANCE = 6
 
 
 @dataclass(frozen=True)
