@@ -13,6 +13,8 @@ class Neighbours(contract.PlainModel):
     class Params(contract.Params):
         shrink: float = 10
 
+    space = {"shrink": contract.Range(low=1, high=1000, log=True)}  # for a sweep with `search`
+
     def fit(self, train: Interactions) -> None:
         shape = len(self.schema.users), len(self.schema.items)
         self.seen = csr_array((np.ones(len(train)), (train.user, train.item)), shape)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 
 from harness.cluster.address import choose_address, refuse_temporary_output
 from harness.config.datasets import without_frames
@@ -48,6 +49,8 @@ class Run:
         address, origin = choose_address(address)
         if address:
             log.warning("Using the Ray cluster at %s, from %s.", address, origin)
+        elif config.resources.cpus or config.resources.gpus:
+            config.resources.check(os.cpu_count() or 1, torch.cuda.device_count())
         data_dir = data_dir or os.environ.get("HARNESS_DATA_DIR")
         plan = make_plan(config, studies, Path(data_dir).expanduser() if data_dir else None)
         invocation = {"sweep": str(sweep), "set": without_frames(dict(overrides)), "demo": demo}

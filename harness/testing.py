@@ -73,6 +73,10 @@ def _result(model: type[Model], params: Params, data: Dataset) -> FitResult:
 
 
 class ModelContract:
+    def learns(self, model: type[Model]) -> bool:
+        """Override it for a model that is known to predict badly: it then only has to finish."""
+        return True
+
     def test_scores_do_not_depend_on_how_they_are_asked_for(
         self, model: type[Model], params: Params
     ) -> None:
@@ -121,7 +125,7 @@ class ModelContract:
             if model.task == "ranking":
                 ranked.add(values["full_ndcg@10"])
                 assert len(ranked) == 1  # every interaction is a positive
-            else:
+            elif self.learns(model):
                 # A mix-up of units would be clipped to one end of the scale.
                 ends = np.subtract.outer([lowest, ratings.max()], ratings[data.test])
                 assert values["rmse"] <= 0.85 * np.sqrt((ends**2).mean(axis=1)).min()

@@ -10,6 +10,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from pypdf import PdfReader
+
+from harness.config.datasets import Generator
+from harness.data.synthetic import generate
+from tests.builders import TINY, write_sweep
 
 ROOT = Path(__file__).parent.parent
 
@@ -63,3 +68,33 @@ def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
     if not short:
         assert (means.drop("popularity") > means["popularity"].item() + 0.10).all()
         assert (means["ifdnamf"] > means["gmf_mlp"]).all()
+    else:
+        try_an_idea(python, work)
+
+
+NOTEBOOK = """
+import pathlib, harness
+first = harness.run_sweep("study.yaml", report=False)
+idea = pathlib.Path("idea.py")
+idea.write_text(idea.read_text().replace("1e-9", "1e-8"))
+second = harness.run_sweep("study.yaml")
+assert (first["fit_id"] == second["fit_id"]).tolist() == [False, True, True, True]
+"""
+
+
+def try_an_idea(python, work):
+    """A new model on a new CSV against tuned baselines, run twice in one process."""
+    shutil.copy(ROOT / "examples" / "plain_model.py", work / "idea.py")
+    generate(Generator(**TINY)).interactions.to_csv(work / "orders.csv", index=False)
+    write_sweep(
+        work,
+        datasets=[{"name": "shop", "interactions": "orders.csv"}],
+        models=["idea.py:Neighbours", "gmf", "ease", "popularity"],
+        params={"epochs": 2},
+        search={"trials": 4, "batch": 2},
+        repeats=1,
+    )
+    call(python, "-c", NOTEBOOK, cwd=work)
+    page = PdfReader(work / "runs/study/report/report.pdf").pages[0].extract_text()
+    for row in ("Neighbours tuned", "gmf tuned", "ease tuned", "popularity default"):
+        assert row in " ".join(page.split())

@@ -78,12 +78,16 @@ def endless_run(tmp_path):
 @needs_two_cores
 def test_ctrl_c_keeps_the_finished_fits(tmp_path):
     command, out = endless_run(tmp_path)
-    child = subprocess.Popen(command)
+    # A shell's background jobs, and so perhaps these tests, start with SIGINT ignored.
+    child = subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     try:
         wait_until(lambda: any(out.glob("fits/*.parquet")))
-    finally:
         child.send_signal(signal.SIGINT)
         assert child.wait(60) == 130
+    finally:
+        child.kill()
     assert harness.load_results(out)["model"].tolist() == ["popularity"]
 
 

@@ -138,6 +138,7 @@ def test_a_sweep_saved_on_windows(encoding, tmp_path):
         (["deph"], "Did you mean 'depth'?"),
         (["depth", "--set", "repeats"], "expected KEY=VALUE"),
         (["depth", "--set", "models.99.label=x"], "must be a position from 0"),
+        (["depth", "--set", "resources.gpus=999", "--dry-run"], "resources.gpus is 999"),
         (["depth", "--data-dir", "no-such-folder"], "--data-dir"),
     ],
 )

@@ -22,7 +22,7 @@ DEMO_SEARCH = {"trials": 8, "batch": 4}
 # Larger steps and starting weights than the papers', so that a few short epochs are enough.
 DEMO_PARAMS: dict[str, dict[str, float]] = {
     "ranking": {"dim": 24, "epochs": 14, "patience": 4, "lr": 0.003, "init_std": 0.17},
-    "rating": {"epochs": 14, "patience": 4, "lr": 0.003, "steps": 100},
+    "rating": {"epochs": 14, "patience": 4, "steps": 100},
 }
 
 

@@ -23,6 +23,7 @@ from harness.config.datasets import DatasetEntry
 from harness.config.published import Published
 from harness.config.search import ModelSearch, SearchOptions, as_model_search
 from harness.config.section import Section, as_list
+from harness.errors import InputError
 
 _SELECTION = {
     "ranking": ("ndcg@10", r"(hr|ndcg)@[1-9][0-9]*", "hr@K or ndcg@K, such as ndcg@10"),
@@ -131,6 +132,12 @@ class Resources(Section):
     memory_gb: PositiveFloat = 8
     cohort_size: PositiveInt | None = None
     compile: Literal["auto", True, False] = "auto"
+
+    def check(self, cores: int, gpus: int) -> None:
+        """Ray would leave a request that it cannot meet waiting for ever."""
+        for key, asked, found in ("cpus", self.cpus, cores), ("gpus", self.gpus, gpus):
+            if asked and asked > found:
+                raise InputError(f"resources.{key} is {asked}, but there are {found}. Lower it.")
 
 
 class Sweep(Section):

@@ -10,7 +10,6 @@ from dataclasses import replace
 from math import ceil
 
 from harness.config.sweep import Resources
-from harness.errors import InputError
 from harness.planning.fits import Fit
 from harness.planning.packing import LANES, Packer
 from harness.planning.trials import SPEED, WORKER_BYTES, Device, Node, Trial
@@ -86,9 +85,7 @@ class Scheduler:
         gpus = sum(min(node.gpus, node.cores) for node in nodes)  # a GPU trial also takes a core
         wanted = self.resources
         if self._nodes is None:
-            for key, asked, found in ("cpus", wanted.cpus, cores), ("gpus", wanted.gpus, gpus):
-                if asked and asked > found:
-                    raise InputError(f"resources.{key} is {asked}, but Ray has {found}. Lower it.")
+            wanted.check(cores, gpus)
         used_cores = min(cores, wanted.cpus or cores)
         used_gpus = min(gpus, used_cores, gpus if wanted.gpus is None else wanted.gpus)
         # Never no core: a waiting trial is what makes an autoscaler add a node.
