@@ -35,6 +35,7 @@ class Job:
     best_epoch: int = 0
     pruned: bool = False
     rows: int = 0
+    compile_seconds: float = 0.0
     train_seconds: float = 0.0
     validation_seconds: float = 0.0
 
@@ -56,6 +57,7 @@ class Trainer:
     def __init__(self, stack: Stack, width: int | None = None, rebuild_rows: float = 0) -> None:
         self.stack, self.layout = stack, stack.layout
         self.width, self.rebuild_rows = width, rebuild_rows
+        self._compiling_charged = 0.0
 
     def train(self, jobs: Sequence[Job]) -> Iterator[Position | Job]:
         """Yields the position after each block of steps, and each job as it ends."""
@@ -169,6 +171,9 @@ class Trainer:
 
     def _charge(self, lanes: dict[Job, int], began: float, rows: int) -> None:
         share = (self._clock() - began) / len(lanes)
+        compiling = (self.stack.compile_seconds - self._compiling_charged) / len(lanes)
+        self._compiling_charged = self.stack.compile_seconds
         for job in lanes:
+            job.compile_seconds += compiling
             job.train_seconds += share
             job.rows += rows

@@ -70,6 +70,7 @@ def run_stacked(
             "hit_epoch_cap": not (job.out_of_patience or job.pruned),
             "parameter_count": trainer.layout.parameter_count,
             "train_rows": job.rows,
+            "compile_seconds": job.compile_seconds,
             "train_seconds": job.train_seconds,
             "validation_seconds": job.validation_seconds,
             "compiled": trainer.stack.compiled,
