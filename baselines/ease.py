@@ -14,6 +14,21 @@ PENALTIES = (10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0)
 _CELLS_AT_ONCE = 1 << 22
 
 
+def _bags(rows: csr_array, device: torch.device) -> list[Tensor]:
+    return [torch.tensor(x, device=device) for x in (rows.indices, rows.indptr[:-1])]
+
+
+def _gram(seen: csr_array, device: torch.device) -> Tensor:
+    """XᵀX, as the sparse Xᵀ times a few dense columns of X at a time."""
+    (users, items), by_item = seen.shape, seen.T.tocsr()
+    (raters, starts), step = _bags(by_item, device), max(1, _CELLS_AT_ONCE // users)
+    gram = torch.empty(items, items, device=device)
+    for start in range(0, items, step):
+        columns = torch.from_numpy(by_item[start : start + step].T.toarray("C")).to(device)
+        gram[:, start : start + step] = embedding_bag(raters, columns, starts, mode="sum")
+    return gram
+
+
 class EASEParams(Params):
     penalty: PositiveFloat | None = None  # None: the best of PENALTIES on validation data
 
@@ -41,8 +56,7 @@ class EASE(PlainModel):
             self.seen = csr_array(
                 (np.ones(len(train), np.float32), (train.user, train.item)), shape
             )
-            gram = torch.from_numpy((self.seen.T @ self.seen).toarray())
-            self._train, self._gram = train, gram.to(self.context.device)
+            self._train, self._gram = train, _gram(self.seen, self.context.device)
         self.weights = self._gram.clone()
         self.weights.diagonal().add_(self.params.penalty)
         self.weights = torch.cholesky_inverse(torch.linalg.cholesky(self.weights)).T.contiguous()
@@ -55,9 +69,7 @@ class EASE(PlainModel):
         parts = []
         for start in range(0, len(users), step):
             rows = self.seen[users[start : start + step, 0]]
-            seen, starts = (
-                torch.tensor(x, device=device) for x in (rows.indices, rows.indptr[:-1])
-            )
+            seen, starts = _bags(rows, device)
             scores = embedding_bag(seen, self.weights, starts, mode="sum")
             parts.append(scores.gather(1, wanted[start : start + step]))
         return torch.cat(parts)
