@@ -15,9 +15,11 @@ from torch import Tensor, nn
 
 from harness.contract import Params, PlainModel, Range, Selection, Space, Validate
 from harness.data.schema import Interactions, Schema
-from harness.models.aimf_layers import SlideAttention, UserAttention, dot_cells
+from harness.models.aimf_fused import dot_cells
+from harness.models.aimf_layers import SlideAttention, UserAttention
 from harness.models.layers import ReluLayers, linear
 from harness.models.nmf import factorise
+from harness.replay import Replay
 
 LEARNING_RATES = {"masked": 0.003, "literal": 0.5}
 VALIDATE_EVERY = 10  # steps
@@ -74,6 +76,28 @@ class Network(nn.Module):
         return self.p.norm() / len(self.p) + self.q.norm() / len(self.q)  # Eq. 30
 
 
+def draw_hidden(count: int, share: float, generator: torch.Generator) -> Tensor:
+    """Which of `count` cells a step hides: each by the chance `share`, and at least one."""
+    lots = torch.rand(count, generator=generator, device=generator.device)
+    return lots <= lots.min().clamp(min=share)
+
+
+def listed(hidden: Tensor, share: float, padded: bool) -> tuple[Tensor, Tensor]:
+    """The places of the hidden cells, and their weights in the loss.
+
+    A `padded` list has a fixed length, and ends in the last cell with a weight of 0. A draw
+    overflows it less than once in 10¹³, and the loss then leaves the excess out.
+    """
+    if not padded:
+        places = hidden.nonzero()[:, 0]
+        return places, torch.ones_like(places) / len(places)
+    mean = len(hidden) * share
+    ranks = torch.arange(min(len(hidden), int(mean + 8 * mean**0.5) + 20), device=hidden.device)
+    places = torch.searchsorted(hidden.cumsum(0), ranks, right=True)
+    real = places < len(hidden)
+    return places.clamp(max=len(hidden) - 1), real / real.sum()
+
+
 class AIMF(PlainModel):
     Params: ClassVar[type[AIMFParams]] = AIMFParams
     space: ClassVar[Space] = {
@@ -121,34 +145,50 @@ class AIMF(PlainModel):
             self.network = Network(params, p, q).to(device)
         return users, items
 
-    def _train(self, train: Interactions) -> Iterator[tuple[int, float]]:
-        """Full-batch Adam. Every few steps, yields the step and its loss."""
+    def _train(self, train: Interactions) -> Iterator[tuple[int, Tensor]]:
+        """Full-batch Adam. Every few steps, yields the step and a tensor that holds its loss."""
         users, items = self._start(train)
-        params, targets = self.params, self.ratings[users, items]
-        optimiser = torch.optim.Adam(self.network.parameters(), params.learning_rate, fused=True)
-        generator = torch.Generator(users.device).manual_seed(self.context.seed + 1)
-        cells, wanted = (users, items), targets
-        for step in range(1, params.steps + 1):
-            if params.preset == "masked":
-                lots = torch.rand(len(users), generator=generator, device=users.device)
-                (hidden,) = (lots <= lots.min().clamp(min=params.mask)).nonzero(as_tuple=True)
-                cells, wanted = (users[hidden], items[hidden]), targets[hidden]
-                self.ratings[cells] = 0
-            loss = (self.network(self.ratings, *cells) - wanted).square().mean()
+        params, network, device = self.params, self.network, users.device
+        flat, places = self.ratings.view(-1), users * self.ratings.shape[1] + items
+        targets, last_loss = flat[places], flat.new_zeros(())
+        optimiser = torch.optim.Adam(
+            network.parameters(), params.learning_rate, fused=True, capturable=flat.is_cuda
+        )
+        generator = torch.Generator(device).manual_seed(self.context.seed + 1)
+
+        def descend(loss: Tensor) -> None:
             optimiser.zero_grad()
-            (loss + self.network.penalty()).backward()
+            (loss + network.penalty()).backward()
             optimiser.step()
-            self.ratings[cells] = wanted
+            last_loss.copy_(loss.detach())
+
+        def literal_step() -> None:
+            descend((network(self.ratings, users, items) - targets).square().mean())
+
+        def masked_step() -> None:
+            hidden = draw_hidden(len(users), params.mask, generator)
+            chosen, weights = listed(hidden, params.mask, padded=flat.is_cuda)
+            user, item, place, wanted = (
+                x.index_select(0, chosen) for x in (users, items, places, targets)
+            )
+            flat[place] = wanted.masked_fill(hidden[chosen], 0)  # padding may be a visible cell
+            descend(((network(self.ratings, user, item) - wanted).square() * weights).sum())
+            flat[place] = wanted
+
+        masked = params.preset == "masked"
+        take_step = Replay(masked_step if masked else literal_step, device, [generator])
+        for step in range(1, params.steps + 1):
+            take_step()
             if step % VALIDATE_EVERY == 0 or step == params.steps:
                 self.context.progress(step)
-                yield step, loss.item()
+                yield step, last_loss
 
     def select(self, train: Interactions, validate: Validate) -> Selection:
         steps, losses, scores, best = [], [], [], 0
         for step, loss in self._train(train):
             steps.append(step)
-            losses.append(loss)
             scores.append(validate(self))
+            losses.append(loss.item())  # it waits for a GPU, so validation is queued first
             best = scores.index(max(scores))
             if step - steps[best] >= self.params.stall:
                 break
@@ -164,9 +204,9 @@ class AIMF(PlainModel):
 
     @torch.no_grad()
     def score(self, users: np.ndarray, items: np.ndarray) -> Tensor:
-        cells = torch.tensor(
-            np.stack(np.broadcast_arrays(users, items)), device=self.context.device
-        )
+        cells = torch.from_numpy(np.stack(np.broadcast_arrays(users, items)))
+        if self.ratings.is_cuda:  # without waiting for the steps that are still queued
+            cells = cells.pin_memory().to(self.ratings.device, non_blocking=True)
         scaled = self.network(self.ratings, *cells.long().flatten(1))
         return (scaled * self.span + self.zero).view(cells.shape[1:])
 

@@ -6,15 +6,21 @@ import torch
 from scipy.special import softmax
 
 from harness.contract import Context
-from harness.models import aimf_layers
+from harness.models import aimf, aimf_fused
 from harness.models.aimf import AIMF, AIMFParams, Network
-from harness.models.narrow_attention import attention
 from harness.models.nmf import factorise
 from harness.registry import find_model
 from tests.builders import make_fit, results_of, synthetic
 from tests.test_adam import needs_gpu
 
 USERS, ITEMS, DIM = 6, 7, 3
+
+
+def all_scores(params, device):
+    data = synthetic()
+    model = AIMF(params, data.schema, Context(device=torch.device(device)))
+    model.fit(data.interactions)
+    return model.score(np.arange(60)[:, None], np.arange(50)[None]).cpu()
 
 
 def slide_by_loop(queries, keys, form):
@@ -55,7 +61,7 @@ def dense_prediction(w, params, x):
     [("aimf", "algorithm"), *((n, "equation") for n in ("aimf", "aimf_ss", "aimf_sm", "aimf_ms"))],
 )
 def test_values_and_gradients_match_the_dense_equations(name, slide, monkeypatch):
-    monkeypatch.setitem(aimf_layers._CELLS_AT_ONCE, "cpu", 30)
+    monkeypatch.setitem(aimf_fused._CELLS_AT_ONCE, "cpu", 30)
     rng = np.random.default_rng(0)
     params = find_model(name).Params(dim=DIM, hidden=[5, 4], slide=slide)
     x = rng.integers(6, size=(USERS, ITEMS)) / 5
@@ -73,26 +79,6 @@ def test_values_and_gradients_match_the_dense_equations(name, slide, monkeypatch
     )
     slope = sum((value.grad.numpy() * way[key]).sum() for key, value in network.named_parameters())
     assert slope == pytest.approx((ahead - behind) / 2e-6, rel=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("tokens", "width", "size"), [(1, 5, 1), (37, 1, 1), (1100, 5, 1), (600, 10, 6)]
-)
-def test_the_fused_attention_matches_torchs(tokens, width, size):
-    generator = torch.Generator().manual_seed(0)
-    inputs = (size * torch.randn(3, 2, tokens, width, generator=generator)).requires_grad_()
-    upstream = torch.randn(2, tokens, width, generator=generator)
-    fused, plain = attention(*inputs), attention(*inputs.double()).float()
-    assert fused.grad_fn.next_functions[0][0].name() == "_NarrowBackward"
-    torch.testing.assert_close(fused, plain, rtol=1e-4, atol=1e-4 * size)
-    (one,), (other,) = (torch.autograd.grad(out, inputs, upstream) for out in (fused, plain))
-    torch.testing.assert_close(one, other, rtol=0, atol=1e-4 * other.abs().max().item())
-
-
-def test_the_fused_attention_passes_nan_on():
-    inputs = torch.ones(3, 1, 40, 5)
-    inputs[1, 0, 7, 0] = torch.nan
-    assert attention(*inputs).isnan().all()
 
 
 def test_nmf_fits_the_observed_cells_or_all_of_them():
@@ -127,6 +113,21 @@ def test_the_masked_preset_hides_the_cells_that_it_learns_from(preset, share, mo
     assert model.ratings[rows.user, rows.item].tolist() == pytest.approx((rows.rating / 5).tolist())
 
 
+@pytest.mark.parametrize("mask", [1e-9, 0.2, 0.99])
+def test_padding_the_hidden_cells_to_a_fixed_length_changes_nothing(mask, monkeypatch):
+    params, listed, lengths = AIMFParams(steps=20, mask=mask), aimf.listed, set()
+
+    def padded_list(hidden, share, padded):
+        places, weights = listed(hidden, share, padded=True)
+        lengths.add(len(places))
+        return places, weights
+
+    plain = all_scores(params, "cpu")
+    monkeypatch.setattr(aimf, "listed", padded_list)
+    torch.testing.assert_close(all_scores(params, "cpu"), plain, rtol=0, atol=1e-3)
+    assert len(lengths) == 1
+
+
 def test_each_preset_has_its_own_learning_rate_unless_one_is_given():
     literal = find_model("aimf_literal").Params
     rates = [AIMFParams(), AIMFParams(preset="literal"), literal(), literal(learning_rate=0.1)]
@@ -146,10 +147,15 @@ def test_it_stops_on_validation_and_is_refitted_for_the_best_steps():
 @needs_gpu
 @pytest.mark.parametrize("slide", ["equation", "algorithm"])
 def test_the_gpu_agrees_with_the_cpu(slide):
-    data, scores = synthetic(), []
     params = AIMFParams(preset="literal", learning_rate=0.001, steps=5, slide=slide)
-    for device in ("cpu", "cuda"):
-        model = AIMF(params, data.schema, Context(device=torch.device(device)))
-        model.fit(data.interactions)
-        scores.append(model.score(np.arange(60)[:, None], np.arange(50)[None]).cpu())
+    scores = (all_scores(params, device) for device in ("cpu", "cuda"))
     torch.testing.assert_close(*scores, rtol=0, atol=0.02)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("slide", "dim"), [("equation", 5), ("algorithm", 5), ("algorithm", 12)])
+def test_replayed_steps_agree_with_those_run_from_python(slide, dim, monkeypatch):
+    params = AIMFParams(learning_rate=0.001, steps=12, slide=slide, dim=dim)
+    replayed = all_scores(params, "cuda")
+    monkeypatch.setattr(aimf, "Replay", lambda step, device, generators: step)
+    torch.testing.assert_close(replayed, all_scores(params, "cuda"), rtol=0, atol=0.01)

@@ -1,9 +1,4 @@
-"""Scaled dot-product attention, fused for the CPU and for heads only a few numbers wide.
-
-Torch's own kernel is built on matrix products, which do poorly at AIMF's width of 5. Here the keys
-lie along the vector axis instead, so arrays are (heads, width, tokens). Torch's kernel is the
-definition: it serves every other case, and the tests compare the two.
-"""
+"""The kernels of `aimf_fused` for a CPU, in numba. All tensors are contiguous."""
 
 from typing import Any
 
@@ -12,44 +7,26 @@ import numpy as np
 import torch
 from numpy import float32, ndarray
 from torch import Tensor
-from torch.nn.functional import pad, scaled_dot_product_attention
 
-_WIDEST = 10
 _KEYS_AT_ONCE = 512  # with their values and gradients, they stay in the first-level cache
 
 # Sums may be reordered, so that they become vector code. NaN still passes through.
 _kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
-def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """softmax(QKᵀ / √width) V, all (heads, tokens, width). The scores are never held whole."""
-    width = queries.shape[-1]
-    queries = queries * width**-0.5
-    if queries.is_cpu and queries.dtype == torch.float32 and width <= _WIDEST:
-        return _Narrow.apply(*(x.mT.contiguous() for x in (queries, keys, values))).mT
-    # Torch's fused kernels want a batch axis, and a width that 8 divides.
-    q, k, v = (pad(x, (0, -width % 8)).contiguous()[None] for x in (queries, keys, values))
-    return scaled_dot_product_attention(q, k, v, scale=1)[0, :, :, :width]
+def attend(qkv: Tensor) -> tuple[Tensor, Tensor]:
+    q, k, v = qkv.numpy(force=True)
+    heads = [_forward(*head) for head in zip(q * qkv.shape[2] ** -0.5, k, v, strict=True)]
+    out, log_sums = (torch.from_numpy(np.stack(part)) for part in zip(*heads, strict=True))
+    return out, log_sums
 
 
-class _Narrow(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        heads = [
-            _forward(*head) for head in zip(*(x.numpy(force=True) for x in (q, k, v)), strict=True)
-        ]
-        out, log_sums = (torch.from_numpy(np.stack(part)) for part in zip(*heads, strict=True))
-        ctx.save_for_backward(q, k, v, out, log_sums)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
-        q, k, v, out, log_sums = ctx.saved_tensors
-        arrays = (
-            x.numpy(force=True) for x in (q, k, v, grad.contiguous(), (grad * out).sum(1), log_sums)
-        )
-        heads = [_backward(*head) for head in zip(*arrays, strict=True)]
-        return tuple(torch.from_numpy(np.stack(part)) for part in zip(*heads, strict=True))
+def attend_back(qkv: Tensor, grad: Tensor, means: Tensor, log_sums: Tensor) -> Tensor:
+    (q, k, v), *rest = (x.numpy(force=True) for x in (qkv, grad, means, log_sums))
+    scale = qkv.shape[2] ** -0.5
+    d_qkv = np.stack([_backward(*head) for head in zip(q * scale, k, v, *rest, strict=True)], 1)
+    d_qkv[0] *= scale
+    return torch.from_numpy(d_qkv)
 
 
 @numba.njit(inline="always")

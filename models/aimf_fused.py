@@ -1,0 +1,129 @@
+"""AIMF's costly operations: products over all pairs of users, or of users and items.
+
+Their inner axis is only a few numbers wide, where matrix products do poorly, and their results
+would not stay in cache. So each has a fused kernel, in `aimf_cpu` and `aimf_gpu`, with the long
+axis last. The torch code here is the definition: it serves every other case, and the tests compare.
+"""
+
+import os
+from functools import cache
+from importlib.util import find_spec
+from shutil import which
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
+
+from harness.models import aimf_cpu
+
+_WIDEST = 10
+_CELLS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}  # on a CPU, what stays in cache
+
+
+@cache
+def _gpu_kernels() -> Any:
+    """Triton builds its launchers with a C compiler."""
+    if not (find_spec("triton") and (os.environ.get("CC") or which("gcc") or which("clang"))):
+        return None
+    from harness.models import aimf_gpu
+
+    return aimf_gpu
+
+
+def _kernels(like: Tensor, width: int = 0) -> Any:
+    """The module of kernels for such a tensor, if there is one."""
+    if like.dtype != torch.float32 or width > _WIDEST:
+        return None
+    return _gpu_kernels() if like.is_cuda else aimf_cpu
+
+
+def _rows_at_once(width: int, like: Tensor) -> int:
+    return max(1, _CELLS_AT_ONCE[like.device.type] // width)
+
+
+def attention(qkv: Tensor) -> Tensor:
+    """softmax(QKᵀ / √width) V: (3, heads, width, tokens) → (heads, width, tokens)."""
+    width = qkv.shape[2]
+    if kernels := _kernels(qkv, width):
+        return _Attention.apply(kernels, qkv.contiguous())
+    # Torch's fused kernels want a batch axis, and a width that 8 divides.
+    q, k, v = pad(qkv.mT, (0, -width % 8)).contiguous().unsqueeze(1)
+    return scaled_dot_product_attention(q, k, v, scale=width**-0.5)[0, :, :, :width].mT
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, kernels: Any, qkv: Tensor) -> Tensor:
+        out, norms = kernels.attend(qkv)
+        ctx.kernels = kernels
+        ctx.save_for_backward(qkv, out, norms)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        (qkv, out, norms), grad = ctx.saved_tensors, grad.contiguous()
+        return None, ctx.kernels.attend_back(qkv, grad, (grad * out).sum(1), norms)
+
+
+class _Fused(torch.autograd.Function):
+    """A kernel whose gradient, for its first two inputs, is computed from the inputs alone."""
+
+    @staticmethod
+    def forward(ctx: Any, forward: Any, backward: Any, *inputs: Tensor) -> Tensor:
+        inputs = tuple(x.contiguous() for x in inputs)
+        ctx.back = backward
+        ctx.save_for_backward(*inputs)
+        return forward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        inputs = ctx.saved_tensors
+        return None, None, *ctx.back(*inputs, grad.contiguous()), *(None for _ in inputs[2:])
+
+
+def summed_softmax(queries: Tensor, windows: Tensor) -> Tensor:
+    """The softmax over keys of query · window, summed over windows: (M, keys).
+
+    `queries` is (M, d), and `windows` (keys, d, N) with d keys. The M×N×d scores are never held
+    whole, so the gradient forms them again.
+    """
+    dim, _, count = windows.shape
+    if (kernels := _kernels(queries, dim)) and queries.is_cuda:
+        return _Fused.apply(kernels.slide, kernels.slide_back, queries.T, windows).T
+
+    def weigh(part: Tensor, columns: Tensor) -> Tensor:
+        return (part @ columns).view(-1, dim, count).softmax(1).sum(2)
+
+    columns = windows.transpose(0, 1).flatten(1)
+    return torch.cat(
+        [
+            checkpoint(weigh, part, columns, use_reentrant=False, preserve_rng_state=False)
+            for part in queries.split(_rows_at_once(dim * count, queries))
+        ]
+    )
+
+
+def dot_cells(left: Tensor, right: Tensor, users: Tensor, items: Tensor) -> Tensor:
+    """The cells (users, items) of left · rightᵀ."""
+    if (kernels := _kernels(left)) and left.is_cuda:
+        return _Fused.apply(kernels.cells, kernels.cells_back, left, right, users, items)
+    return (left.index_select(0, users) * right.index_select(0, items)).sum(1)
+
+
+@torch.no_grad()
+def extremes(base: Tensor, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows, and the columns, of the lowest and the highest cell of base + left · rightᵀ."""
+    right = right.T.contiguous()
+    if (kernels := _kernels(left)) and left.is_cuda:
+        reach = kernels.reach(base, left.T.contiguous(), right)
+    else:
+        step = _rows_at_once(base.shape[1], base)
+        parts = zip(base.split(step), left.split(step), strict=True)
+        blocks = (torch.addmm(rows, part, right) for rows, part in parts)
+        reach = torch.cat([torch.stack([-x.amin(1), x.amax(1)]) for x in blocks], 1)
+    rows = reach.argmax(1)
+    lines = torch.addmm(base[rows], left[rows], right)
+    lines[0].neg_()
+    return rows, lines.argmax(1)
