@@ -8,6 +8,8 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # runs the GPU's kernels on NumPy
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -20,14 +20,15 @@ LANES = [{"lr": 0.001, "l2": 0.0}, {"lr": 0.003, "l2": 0.01}]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
-def gaps(name, kind, dtype, epsilon, compiled=False, device=CPU):
+def gaps(model, kind, dtype, epsilon, compiled=False, device=CPU, steps=None, **shape):
     """Per lane: each weight's distance from the plain loop's, and from where it started."""
-    dataset, model = synthetic(), find_model(name)
+    dataset, model = synthetic(), find_model(model) if isinstance(model, str) else model
     # Batches of 23 rows leave most rows idle for a while, and need padding.
-    params = [model.Params(dim=8, batch_size=23, **lane) for lane in LANES]
+    params = [model.Params(**{"dim": 8, "batch_size": 23} | shape | lane) for lane in LANES]
     layouts = [Layout(model, p, dataset.schema, device, dtype) for p in params]
     starts = [layout.initial_weights(seed) for seed, layout in enumerate(layouts)]
     blocks = [next(Batches(layouts[0], dataset.interactions, seed).epoch()) for seed in (0, 1)]
+    blocks = [Block(*(column[:steps] for column in block)) for block in blocks]
     stack = kind(layouts[0], compiled, epsilon)
     stack.start(starts, [p.lr for p in params], [p.l2 for p in params])
     losses = stack.run(Block(*(torch.stack(column, 1) for column in zip(*blocks, strict=True))))

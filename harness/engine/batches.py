@@ -11,7 +11,7 @@ from harness.data.schema import Interactions
 from harness.engine.layout import ALIGNMENT, Layout
 from harness.protocol.untouched import Untouched
 
-_BLOCK_ROWS = 1 << 17
+_BLOCK_ROWS = {"cpu": 1 << 17, "cuda": 1 << 19}
 
 
 class Block(NamedTuple):
@@ -56,7 +56,8 @@ class Batches:
         order = torch.randperm(
             self.rows, generator=self.generator, dtype=index, device=self.like.device
         )
-        return map(self._block, order.split(self.size * max(1, _BLOCK_ROWS // self.size)))
+        steps = max(1, _BLOCK_ROWS[order.device.type] // self.size)
+        return map(self._block, order.split(self.size * steps))
 
     def _block(self, rows: Tensor) -> Block:
         if self.rating is None:

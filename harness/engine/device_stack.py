@@ -1,6 +1,7 @@
 """The step in torch operations alone, for any device. On a GPU it replays as a CUDA graph."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,11 +11,12 @@ from harness.engine.batches import Block
 from harness.engine.dropout import step_key
 from harness.engine.layout import Weights
 from harness.engine.stack import Stack
-
-STEPS_PER_GRAPH = 32
+from harness.replay import Replay
 
 
 class DeviceStack(Stack):
+    steps_per_graph = 32
+
     def start(self, weights: Sequence[Weights], lr: Sequence[float], l2: Sequence[float]) -> None:
         super().start(weights, lr, l2)
         self._bind()
@@ -24,23 +26,20 @@ class DeviceStack(Stack):
         self._bind()
 
     def _bind(self) -> None:
-        """List the step's fixed inputs. A CUDA graph holds their addresses, so it goes too."""
+        """CUDA graphs hold the addresses of the step's inputs, so they go with them."""
         self._loss = self.lr.new_zeros(len(self.lr), dtype=torch.float64)
-        self._fixed = [
-            self._loss,
-            self.now,
-            self.lr,
-            self.l2,
-            self.seeds,
-            self.schedule,
-            self.dense,
-        ]
-        self._fixed += [vectors for _, _, vectors in self.layout.texts]
+        self._fixed = self._inputs()
+        self._graphs: dict[int, tuple[Replay, list[Tensor]]] = {}  # by their number of steps
+
+    def _inputs(self) -> list[Tensor]:
+        """What each step gets besides its batch."""
+        fixed = [self._loss, self.now, self.lr, self.l2, self.seeds, self.schedule, self.dense]
+        fixed += [vectors for _, _, vectors in self.layout.texts]
         for bank, state, last in zip(self.layout.banks, self.banks, self.last, strict=True):
             totals = state.new_zeros(last.numel(), state.shape[-1])
-            self._fixed += [state.flatten(0, 1), last.flatten(), totals]
-            self._fixed += [bank.slots, bank.shares, bank.table_of]
-        self._graph: tuple[torch.cuda.CUDAGraph, list[Tensor]] | None = None
+            fixed += [state.flatten(0, 1), last.flatten(), totals]
+            fixed += [bank.slots, bank.shares, bank.table_of]
+        return fixed
 
     def _step(self, *inputs: Tensor) -> tuple[()]:
         user, item, target, weight, loss, now, lr, l2, seeds, schedule, dense, *rest = inputs
@@ -84,20 +83,13 @@ class DeviceStack(Stack):
 
     def run(self, block: Block) -> Tensor:
         self._loss.zero_()
-        for columns in zip(*(column.split(STEPS_PER_GRAPH) for column in block), strict=True):
-            whole = len(columns[0]) == STEPS_PER_GRAPH
-            if whole and self._graph:
-                graph, buffers = self._graph
-                for buffer, column in zip(buffers, columns, strict=True):
-                    buffer.copy_(column)
-                graph.replay()
-                continue
-            self._take_steps(columns)
-            if whole and self.dense.is_cuda:  # those steps were the warm-up that a capture needs
-                self._graph = graph, buffers = torch.cuda.CUDAGraph(), [c.clone() for c in columns]
-                # Each cohort captures on its own stream, so that none shares a cuBLAS workspace.
-                stream = torch.cuda.current_stream()
-                own = stream if stream != torch.cuda.default_stream() else None
-                with torch.cuda.graph(graph, stream=own):
-                    self._take_steps(buffers)
+        for columns in zip(*(column.split(self.steps_per_graph) for column in block), strict=True):
+            if (steps := len(columns[0])) not in self._graphs:
+                buffers = [torch.empty_like(column) for column in columns]
+                work = partial(self._take_steps, buffers)
+                self._graphs[steps] = Replay(work, self.dense.device, warm_ups=1), buffers
+            replay, buffers = self._graphs[steps]
+            for buffer, column in zip(buffers, columns, strict=True):
+                buffer.copy_(column)
+            replay()
         return self._loss.clone()

@@ -18,18 +18,16 @@ from harness.engine.layout import Layout
 from harness.errors import FitError
 
 
-def make_gradient(layout: Layout, penalised: bool) -> Callable[..., tuple[Tensor, ...]]:
-    """(dense, l2, key, target, weight, *rows, *texts) → (loss, ∂dense, *∂rows), lanes first."""
-    banks = len(layout.banks)
+def make_losses(layout: Layout, penalised: bool) -> Callable[..., Tensor]:
+    """The loss of each row of one fit's batch."""
 
-    def loss(
+    def losses(
         dense: Tensor,
         pooled: Sequence[Tensor],
         texts: Sequence[Tensor],
         l2: Tensor,
         key: Tensor,
         target: Tensor,
-        weight: Tensor,
     ) -> Tensor:
         rows = layout.name_rows(pooled, texts)
         with KeyedDropout(key):
@@ -37,10 +35,20 @@ def make_gradient(layout: Layout, penalised: bool) -> Callable[..., tuple[Tensor
         if logits.shape != target.shape:
             raise ValueError(f"score must give one logit a row, not the shape {logits.shape}")
         # Binary cross-entropy, or the squared error.
-        losses = softplus(logits) - target * logits if layout.ranks else (logits - target).square()
+        found = softplus(logits) - target * logits if layout.ranks else (logits - target).square()
         if penalised:
-            losses = losses + l2 * sum(part.square().sum((0, 2)) for part in pooled)
-        return (losses * weight).sum()
+            found = found + l2 * sum(part.square().sum((0, 2)) for part in pooled)
+        return found
+
+    return losses
+
+
+def make_gradient(layout: Layout, penalised: bool) -> Callable[..., tuple[Tensor, ...]]:
+    """(dense, l2, key, target, weight, *rows, *texts) → (loss, ∂dense, *∂rows), lanes first."""
+    banks, losses = len(layout.banks), make_losses(layout, penalised)
+
+    def loss(*inputs: Any) -> Tensor:
+        return (losses(*inputs[:-1]) * inputs[-1]).sum()
 
     stacked = torch.vmap(torch.func.grad_and_value(loss, argnums=(0, 1)))
 

@@ -88,6 +88,7 @@ class Layout:
         self._shapes = {name: weights.shape for name, weights in self._holder.named_parameters()}
         self._sizes = [shape.numel() for shape in self._shapes.values()]
         self._padding = ALIGNMENT - sum(self._sizes) % ALIGNMENT
+        self.dense_size = sum(self._sizes) + self._padding
 
         self.banks: list[Bank] = []
         self.texts: list[tuple[int, str, Tensor]] = []

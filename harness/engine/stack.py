@@ -28,6 +28,7 @@ class Stack(ABC):
         self.layout, self.compiled = layout, compiled
         self.schedule = torch.tensor(adam.make_schedule(epsilon)).to(layout.like)
         self.compile_seconds = 0.0
+        self.rebuild_seconds = 5.0 if compiled else 0.1  # roughly what `narrow` leads to
         self._traces: dict[Any, Any] = {}
 
     def start(self, weights: Sequence[Weights], lr: Sequence[float], l2: Sequence[float]) -> None:
@@ -48,6 +49,11 @@ class Stack(ABC):
         self.last = [last[lanes] for last in self.last]
         self.dense, self.lr, self.l2 = self.dense[lanes], self.lr[lanes], self.l2[lanes]
         self.seeds = self.seeds[lanes]
+
+    @property
+    def compiling(self) -> bool:
+        """Whether `run` would have to wait for a compiler that works in the background."""
+        return False
 
     def weights(self, lane: int) -> Weights:
         """A copy of a lane's weights as dense Adam would have them now."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from time import perf_counter
+from time import perf_counter, sleep
 
 import torch
 
@@ -14,6 +14,8 @@ from harness.engine.stack import Stack
 from harness.engine.trained import Trained
 from harness.errors import FitError
 from harness.protocol.streams import Streams
+
+_POLL_SECONDS = 5e-5
 
 
 @dataclass(eq=False)
@@ -50,6 +52,12 @@ class Position:
     refitting: bool
 
 
+def _pause() -> float:
+    began = perf_counter()
+    sleep(_POLL_SECONDS)
+    return perf_counter() - began
+
+
 class Trainer:
     """`width`, if given, fixes the number of lanes. Otherwise the stack drops the lanes of finished
     fits, once their idle work would cost more than `rebuild_rows` rows."""
@@ -59,8 +67,11 @@ class Trainer:
         self.width, self.rebuild_rows = width, rebuild_rows
         self._compiling_charged = 0.0
 
-    def train(self, jobs: Sequence[Job]) -> Iterator[Position | Job]:
-        """Yields the position after each block of steps, and each job as it ends."""
+    def train(self, jobs: Sequence[Job]) -> Iterator[Position | Job | None]:
+        """Yields the position after each block of steps, and each job as it ends.
+
+        Rather than wait for a GPU it yields None, so that other cohorts can queue their work.
+        """
         best: dict[Job, Weights] = {}
 
         def select(job: Job, lane: int, epoch: int, loss: float) -> bool:
@@ -103,7 +114,7 @@ class Trainer:
         data: dict[Job, Interactions],
         finish_epoch: Callable[[Job, int, int, float], bool],
         refitting: bool,
-    ) -> Iterator[Position | Job]:
+    ) -> Iterator[Position | Job | None]:
         """Train from the initial weights until `finish_epoch` has said that every job is done."""
         jobs = list(data)
         filled = jobs + jobs[:1] * ((self.width or 0) - len(jobs))
@@ -118,27 +129,35 @@ class Trainer:
         batches = {s: Batches(self.layout, rows, s.key("batches")) for s, rows in by_repeat.items()}
         (rows_per_epoch,) = {source.rows for source in batches.values()}
 
+        while self.stack.compiling:
+            self.stack.compile_seconds += _pause()
+            yield None
+
         epoch = 0
         while lanes:
             epoch += 1
             losses, steps, done_rows = torch.zeros_like(self.stack.lr, dtype=torch.float64), 0, 0
             began = self._clock()
             for block in self._blocks(batches, lanes):
+                started = self._mark()
                 losses += self.stack.run(block)
                 steps += len(block.user)
                 rows = min(rows_per_epoch, steps * self.layout.params.batch_size) - done_rows
                 done_rows += rows
                 self._charge(lanes, began, rows)
                 yield Position(epoch, refitting)
+                yield from self._wait(started, lanes)  # so at most one more block is queued
                 began = self._clock()
-            mean_losses = (losses / steps).tolist()  # on a GPU, this waits for the queued steps
-            self._charge(lanes, began, 0)
+            yield from self._wait(self._mark(), lanes)
+            mean_losses = (losses / steps).tolist()
 
             for job, lane in list(lanes.items()):
                 if finish_epoch(job, lane, epoch, mean_losses[lane]):
                     del lanes[job]
                     if job.trained or job.error:
                         yield job
+                if self.layout.like.is_cuda:
+                    yield None
             if lanes and self._narrowing_pays(lanes, epoch, rows_per_epoch, refitting):
                 self.stack.narrow(list(lanes.values()))
                 lanes = {job: lane for lane, job in enumerate(lanes)}
@@ -165,6 +184,17 @@ class Trainer:
             for job in lanes
         ]
         return idle * rows * (max(ends) - epoch) > self.rebuild_rows
+
+    def _mark(self) -> torch.cuda.Event | None:
+        """The end of the work that is queued on this cohort's stream."""
+        return torch.cuda.current_stream().record_event() if self.layout.like.is_cuda else None
+
+    def _wait(self, mark: torch.cuda.Event | None, lanes: dict[Job, int]) -> Iterator[None]:
+        while mark and not mark.query():
+            began = self._clock()
+            _pause()
+            self._charge(lanes, began, 0)
+            yield None
 
     def _clock(self) -> float:
         return perf_counter() - self.stack.compile_seconds

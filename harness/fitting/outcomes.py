@@ -5,6 +5,7 @@ import traceback
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -58,6 +59,15 @@ def make_judge(fit: Fit, dataset: Dataset) -> Judge:
     protocol, streams = fit.recipe.protocol, Streams(fit.recipe.seed, fit.repeat)
     kind = RankingJudge if protocol.task == "ranking" else RatingJudge
     return kind(make_split(dataset, protocol, streams), dataset.schema, protocol, streams)
+
+
+_judges: WeakValueDictionary[object, Judge] = WeakValueDictionary()
+
+
+def shared_judge(fit: Fit, dataset: Dataset) -> Judge:
+    """Cohorts that run side by side draw each split and its candidates once."""
+    key = dataset, fit.recipe.protocol.model_dump_json(), fit.recipe.seed, fit.repeat
+    return _judges.get(key) or _judges.setdefault(key, make_judge(fit, dataset))
 
 
 def success(

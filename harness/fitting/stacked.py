@@ -1,6 +1,7 @@
 """Fits a cohort of stacked models on the engine."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import cast
 
@@ -11,18 +12,18 @@ from harness.contract import MiniBatchParams, StackedModel
 from harness.data.dataset import Dataset
 from harness.engine.cpu_stack import CpuStack
 from harness.engine.device_stack import DeviceStack
+from harness.engine.fused.program import Unfusable
 from harness.engine.gradient import can_compile
 from harness.engine.layout import Layout
+from harness.engine.stack import Stack
 from harness.engine.trainer import Job, Position, Trainer
 from harness.errors import FitError
-from harness.fitting.outcomes import Progress, failure, make_judge, success
+from harness.fitting.outcomes import Progress, failure, shared_judge, success
 from harness.planning.fits import Fit
 from harness.planning.trials import SPEED, Cohort
 from harness.protocol.judge import Judge
 from harness.search.pruning import is_hopeless
 from harness.store.result import FitResult
-
-_REBUILD_SECONDS = {True: 5.0, False: 0.1}  # to compile or trace a narrower stack
 
 
 def make_job(fit: Fit, judge: Judge) -> Job:
@@ -32,24 +33,37 @@ def make_job(fit: Fit, judge: Judge) -> Job:
     return Job(params, judge.streams, judge.split.train, judge.validate, refit_on, hopeless)
 
 
+def make_stack(layout: Layout, compiled: bool) -> Stack:
+    if not layout.like.is_cuda:
+        return CpuStack(layout, compiled)
+    if compiled and torch.cuda.get_device_capability() >= (8, 0):
+        from harness.engine.fused.stack import FusedStack  # it needs Triton
+
+        with suppress(Unfusable):
+            return FusedStack(layout)
+    return DeviceStack(layout, compiled)
+
+
 def make_trainer(cohort: Cohort, dataset: Dataset, device: torch.device) -> Trainer:
     model, params = cast(type[StackedModel], cohort.recipe.model), cohort.recipe.params
     layout = Layout(model, cast(MiniBatchParams, params), dataset.schema, device)
-    compiled = can_compile(device) if cohort.compile == "auto" else cohort.compile
-    stack = CpuStack(layout, compiled) if device.type == "cpu" else DeviceStack(layout, compiled)
+    stack = make_stack(layout, can_compile(device) if cohort.compile == "auto" else cohort.compile)
     row_seconds = cohort.recipe.row_seconds / SPEED["cpu" if device.type == "cpu" else "cuda"]
-    return Trainer(stack, cohort.width, _REBUILD_SECONDS[compiled] / row_seconds)
+    return Trainer(stack, cohort.width, stack.rebuild_seconds / row_seconds)
 
 
 def run_stacked(
     cohort: Cohort, dataset: Dataset, device: torch.device
-) -> Iterator[Progress | FitResult]:
-    by_repeat = {fit.repeat: fit for fit in cohort.fits}
-    judges = {repeat: make_judge(fit, dataset) for repeat, fit in by_repeat.items()}
+) -> Iterator[Progress | FitResult | None]:
+    """None only gives other cohorts a turn."""
+    judges = {fit.repeat: shared_judge(fit, dataset) for fit in cohort.fits}
     running = {make_job(fit, judges[fit.repeat]): fit for fit in cohort.fits}
     trainer = make_trainer(cohort, dataset, device)
 
     for event in trainer.train(list(running)):
+        if event is None:
+            yield None
+            continue
         if isinstance(event, Position):
             yield Progress(
                 event,

@@ -14,7 +14,7 @@ from harness.errors import FitError
 from harness.fitting.outcomes import Progress, failure
 from harness.fitting.plain import run_plain
 from harness.fitting.stacked import run_stacked
-from harness.planning.trials import Cohort, Trial
+from harness.planning.trials import STREAMS, Cohort, Trial
 from harness.store.result import FitResult
 
 WORKER_ENVIRONMENT = {
@@ -22,8 +22,13 @@ WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     "OMP_NUM_THREADS": "1",
+    # CUDA's default is 8 queues, and streams that share one wait for each other.
+    "CUDA_DEVICE_MAX_CONNECTIONS": str(STREAMS),
 }
+_GPU_SHARE = 0.7  # of a card's memory, for the cohorts that run at once
 
+Turns = Iterator[Progress | FitResult | None]
+"""A cohort's events. None only gives the others a turn."""
 
 Heartbeat = Callable[[Progress], None]
 """Takes a plain model's progress, which cannot be yielded from inside its `fit`."""
@@ -36,7 +41,10 @@ def _ignore(progress: Progress) -> None:
 def run_trial(
     trial: Trial, datasets: Mapping[str, Dataset], heartbeat: Heartbeat = _ignore
 ) -> Iterator[Progress | FitResult]:
-    """Yields each fit's result as it ends. Cohorts take turns, on a GPU each on its own stream."""
+    """Yields each fit's result as it ends.
+
+    Cohorts take turns, on a GPU each on its own stream, and as many at once as its memory holds.
+    """
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     # A node may offer Ray a GPU that its torch cannot use. The results say which device it was.
@@ -44,25 +52,33 @@ def run_trial(
     device = torch.device("cuda" if on_gpu else "cpu")
     later: list[Cohort] = []  # those that fail beside others go again once the device is theirs
 
-    def start(cohort: Cohort, put_off: list[Cohort] | None) -> Iterator[Progress | FitResult]:
+    def start(cohort: Cohort, put_off: list[Cohort] | None) -> Turns:
         return run_cohort(cohort, datasets[cohort.recipe.dataset], device, heartbeat, put_off)
 
-    turns = deque(
-        (
-            start(cohort, later if len(trial.cohorts) > 1 else None),
-            torch.cuda.Stream() if on_gpu else None,
-        )
-        for cohort in trial.cohorts
-    )
-    while turns:
-        events, stream = turns.popleft()
-        with torch.cuda.stream(stream) if stream else nullcontext():
-            event = next(events, None)
+    waiting = deque(trial.cohorts)
+    turns: deque[tuple[Turns, torch.cuda.Stream | None, float]] = deque()
+    idle = [torch.cuda.Stream() if on_gpu else None for _ in trial.cohorts[:STREAMS]]
+    room = _GPU_SHARE * torch.cuda.mem_get_info()[1] if on_gpu else float("inf")
+    while waiting or turns:
+        if waiting and idle and (waiting[0].expected_bytes < room or not turns):
+            cohort = waiting.popleft()
+            events = start(cohort, later if len(trial.cohorts) > 1 else None)
+            turns.append((events, idle.pop(), cohort.expected_bytes))
+            room -= cohort.expected_bytes
+            continue
+        events, stream, size = turns.popleft()
+        try:
+            with torch.cuda.stream(stream) if stream else nullcontext():
+                event = next(events)
+        except StopIteration:
+            idle.append(stream)
+            room += size
+            continue
+        turns.append((events, stream, size))
         if event:
-            turns.append((events, stream))
             yield event
     for cohort in later:
-        yield from start(cohort, None)
+        yield from filter(None, start(cohort, None))
 
 
 def run_cohort(
@@ -71,7 +87,7 @@ def run_cohort(
     device: torch.device,
     heartbeat: Heartbeat = _ignore,
     put_off: list[Cohort] | None = None,
-) -> Iterator[Progress | FitResult]:
+) -> Turns:
     """A result for every fit. Errors come back as data, since Ray would retry an exception.
 
     After an error the unfinished fits go again in two halves, until the one at fault is alone or
@@ -102,9 +118,7 @@ def run_cohort(
         yield from run_cohort(half, dataset, device, heartbeat)
 
 
-def _events(
-    cohort: Cohort, dataset: Dataset, device: torch.device, heartbeat: Heartbeat
-) -> Iterator[Progress | FitResult]:
+def _events(cohort: Cohort, dataset: Dataset, device: torch.device, heartbeat: Heartbeat) -> Turns:
     if not cohort.recipe.matches_this_process():
         raise FitError(
             "the worker's code for this model, or its library's version, is not what the run "

@@ -7,15 +7,14 @@ from math import ceil
 
 from harness.config.sweep import Resources
 from harness.planning.fits import Fit, Recipe
-from harness.planning.trials import SPEED, Cohort, Device, Trial
+from harness.planning.trials import SPEED, STREAMS, Cohort, Device, Trial
 
 LANES: dict[Device, int] = {"cpu": 4, "cuda": 160}  # a CPU's cohort has to stay in cache
 TRIAL_SECONDS = 600  # about the most work that a lost worker should take with it
 _PLAIN_SECONDS = 30  # plain fits share a cohort, one after another, up to this much work
-_STREAMS = 8  # cohorts that share a GPU
-_GPU_BYTES = 8e9  # Ray does not tell a card's memory. Where it has less, the worker splits cohorts
+_GPU_BYTES = 8e9  # for a cohort. Ray does not tell a card's memory, so a worker may split one
 
-_WORTH_COMPILING: dict[Device, float] = {"cpu": 30, "cuda": 600}
+_WORTH_COMPILING: dict[Device, float] = {"cpu": 30, "cuda": 100}
 """The one-core seconds of a shape's fits from which compiling saves more than it takes."""
 
 
@@ -40,8 +39,7 @@ class Packer:
 
         # Dealt out evenly, to a whole number of trials per GPU.
         needed = max(
-            len(cohorts) / _STREAMS,
-            sum(cohort.expected_bytes for cohort in cohorts) / _GPU_BYTES,
+            len(cohorts) / STREAMS,
             sum(cohort.expected_seconds for cohort in cohorts) / SPEED["cuda"] / TRIAL_SECONDS,
         )
         count = min(len(cohorts), self.count * ceil(needed / self.count))

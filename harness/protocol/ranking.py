@@ -114,6 +114,7 @@ def _ranks(own: Tensor, owner: np.ndarray, scores: Tensor, rival: Tensor) -> np.
         rows = block if len(own) == len(scores) else owner[block]  # a slice copies nothing
         parts.append(((scores[rows] >= own[block, None]) & rival[rows]).sum(1, dtype=torch.int32))
     ranks = 1 + torch.cat(parts).cpu().numpy()
-    best_first = np.lexsort([-own.detach().cpu().double().numpy(), owner])
-    ranks[best_first] += np.arange(len(own)) - np.searchsorted(owner, owner)
+    if len(own) > len(scores):  # a user's held-out items also rank among themselves
+        best_first = np.lexsort([-own.detach().cpu().double().numpy(), owner])
+        ranks[best_first] += np.arange(len(own)) - np.searchsorted(owner, owner)
     return ranks

@@ -1,0 +1,105 @@
+"""The GPU's written kernels against the plain loop. Without a GPU, Triton interprets them."""
+
+import pytest
+import torch
+from torch import nn
+
+from harness.baselines.gmf import GMF
+from harness.engine import adam
+from harness.engine.device_stack import DeviceStack
+from harness.engine.fused.program import Unfusable
+from harness.engine.fused.stack import FusedStack
+from harness.engine.layout import Layout
+from harness.fitting.stacked import make_stack
+from tests.builders import CPU, make_fit, synthetic, train
+from tests.test_adam import RATING, STACKED, gaps, needs_gpu
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+STEPS = 4 if DEVICE == CPU else None  # interpreting is slow
+
+
+def fused(layout, compiled, epsilon):
+    stack = FusedStack(layout, epsilon)
+    stack.steps_per_graph = 3 if DEVICE == CPU else 8
+    return stack
+
+
+class Assorted(GMF):
+    """The operations that no built-in model uses."""
+
+    def __init__(self, params, schema):
+        super().__init__(params, schema)
+        self.mix, self.last = nn.Linear(params.dim + 1, 6), nn.Linear(3, 1)
+        self.scale = nn.Parameter(torch.rand(3))
+
+    def score(self, user, item):
+        user, item = torch.broadcast_tensors(user, item)
+        distance = ((user - item).square().mean(-1, keepdim=True) + 1).sqrt()
+        left, right = self.mix(torch.cat([user * item, distance.log()], -1)).chunk(2, -1)
+        gates = (1 - right.tanh()) * (-self.scale).exp() / distance
+        return self.last(left.softmax(-1) * gates).squeeze(-1) + user[..., 2] * item[..., 5]
+
+
+@pytest.mark.parametrize("model", [*STACKED, *RATING, Assorted])
+def test_exact_as_epsilon_vanishes(model):
+    for gap, moved in gaps(model, fused, torch.float64, 1e-16, device=DEVICE, steps=STEPS):
+        assert gap.max() < 1e-6
+        assert moved.mean() > 2e-4
+
+
+@pytest.mark.parametrize(("name", "dim"), [("concat", 10), ("gmf_mlp", 80), ("mf", 16)])
+def test_close_in_float32_at_other_widths(name, dim):
+    for gap, moved in gaps(name, fused, torch.float32, adam.EPSILON, False, DEVICE, STEPS, dim=dim):
+        assert gap.mean() < 0.02 * moved.mean()
+
+
+class Centred(GMF):
+    def encode_user(self, rows):
+        return rows["id"] - rows["id"].mean(0)
+
+
+class Dropping(GMF):
+    def encode_user(self, rows):
+        return nn.functional.dropout(rows["id"], 0.1, self.training)
+
+
+class Bilinear(GMF):
+    def __init__(self, params, schema):
+        super().__init__(params, schema)
+        self.mix = nn.Parameter(torch.eye(params.dim))
+
+    def encode_user(self, rows):
+        return rows["id"] @ self.mix.abs()
+
+
+class Wavy(GMF):
+    def encode_user(self, rows):
+        return rows["id"].sin()
+
+
+@pytest.mark.parametrize(
+    ("model", "dim", "reason"),
+    [
+        (Centred, 8, "other rows"),
+        (Dropping, 8, "it uses"),
+        (Bilinear, 8, "not a parameter"),
+        (Wavy, 8, "aten.sin"),
+        (GMF, 1000, "too large"),
+    ],
+)
+def test_what_the_kernels_do_not_cover_goes_to_the_general_step(model, dim, reason):
+    layout = Layout(model, model.Params(dim=dim), synthetic().schema, DEVICE)
+    with pytest.raises(Unfusable, match=reason):
+        FusedStack(layout)
+    assert DEVICE == CPU or type(make_stack(layout, compiled=True)) is DeviceStack
+
+
+@needs_gpu
+def test_whole_fits_take_the_course_of_the_general_step():
+    data = synthetic()
+    quick = {"dim": 8, "batch_size": 32, "patience": 9}
+    fits = [make_fit(data, "gmf_mlp", r, epochs=2 + r, **quick) for r in range(3)]
+    general, written = (train(data, *fits, device=DEVICE, compile=mode) for mode in (False, True))
+    for expected, found in zip(general, written, strict=True):
+        assert found.losses == pytest.approx(expected.losses, rel=2e-3)
+        assert found.scores == pytest.approx(expected.scores, abs=0.02)
