@@ -4,7 +4,6 @@ import gc
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import replace
 
 import torch
 
@@ -103,7 +102,7 @@ def run_cohort(
     except Exception as error:
         rest = cohort.without(done)
         if is_out_of_memory(error):
-            rest = replace(rest, width=None)  # padding would take the memory back
+            rest = rest.unpadded()
         if len(rest.fits) == 1 and rest == cohort and put_off is None:
             yield failure(rest.fits[0], error)
             rest = rest.without({rest.fits[0].id})

@@ -6,7 +6,6 @@ when they are due, for the nodes that there are by then.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from math import ceil
 
 from harness.config.sweep import Resources
@@ -68,7 +67,7 @@ class Scheduler:
             return [fit for fit in trial.fits if delivered is not None and fit.id not in delivered]
         cohorts = [rest for cohort in trial.cohorts if (rest := cohort.without(delivered)).fits]
         if len(cohorts) == 1:
-            cohorts = replace(cohorts[0], width=None).halves()  # padding would take the memory back
+            cohorts = cohorts[0].unpadded().halves()
         self._queues[trial.device].extendleft(Trial(trial.device, (part,)) for part in cohorts)
         return []
 

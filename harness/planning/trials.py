@@ -47,6 +47,10 @@ class Cohort:
     def without(self, ids: Collection[str]) -> Self:
         return replace(self, fits=tuple(fit for fit in self.fits if fit.id not in ids))
 
+    def unpadded(self) -> Self:
+        """For when memory may be short, since padding would take back what halving saves."""
+        return replace(self, width=None)
+
     def halves(self) -> list[Self]:
         middle = (len(self.fits) + 1) // 2
         parts = self.fits[:middle], self.fits[middle:]
