@@ -1,6 +1,8 @@
 """SVD, SVD++, NMF and the bias model, through Surprise itself and with its defaults."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,21 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from harness.contract import Params, PlainModel, Range
 from harness.data.schema import Interactions, Schema
+
+_PAIRS_AT_ONCE = 1024  # their vectors stay in cache
+
+
+def _inner_ids(to_raw: Callable[[int], int], known: int, count: int) -> np.ndarray:
+    """Surprise's id for each of ours, or −1 for one that it has not seen."""
+    inner = np.full(count, -1)
+    inner[[to_raw(n) for n in range(known)]] = np.arange(known)
+    return inner
+
+
+def _products(p: np.ndarray, q: np.ndarray, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    cuts = range(_PAIRS_AT_ONCE, len(users), _PAIRS_AT_ONCE)
+    parts = zip(np.split(users, cuts), np.split(items, cuts), strict=True)
+    return np.concatenate([np.vecdot(p[user], q[item]) for user, item in parts])
 
 
 class SurpriseModel(PlainModel):
@@ -33,15 +50,27 @@ class SurpriseModel(PlainModel):
         order = np.random.default_rng(self.context.seed).permutation(len(train))
         columns = (column[order].tolist() for column in (train.user, train.item, ratings))
         source = surprise.Dataset(surprise.Reader(rating_scale=(ratings.min(), ratings.max())))
-        rows = source.construct_trainset([(*row, None) for row in zip(*columns, strict=True)])
+        rows = source.construct_trainset(list(zip(*columns, repeat(None))))
         self.fitted = self.algorithm(self.params, self.context.seed % 2**32).fit(rows)
 
+    def user_vectors(self) -> np.ndarray:
+        return self.fitted.pu
+
     def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        users, items = np.broadcast_arrays(users, items)
-        pairs = zip(users.ravel().tolist(), items.ravel().tolist(), strict=True)
-        # Surprise's own clipping would turn NaN into a rating.
-        ratings = [self.fitted.predict(user, item, clip=False).est for user, item in pairs]
-        return np.reshape(ratings, users.shape) - self.shift
+        """What Surprise's `predict` gives, without its clipping, which would hide a NaN."""
+        fitted, rows = self.fitted, self.fitted.trainset
+        user = _inner_ids(rows.to_raw_uid, rows.n_users, len(self.schema.users))[users]
+        item = _inner_ids(rows.to_raw_iid, rows.n_items, len(self.schema.items))[items]
+        user, item = np.broadcast_arrays(user, item)
+        warm, ratings = (user >= 0) & (item >= 0), np.full(user.shape, rows.global_mean)
+        if getattr(fitted, "biased", True):
+            ratings += np.where(user >= 0, fitted.bu[user], 0)
+            ratings += np.where(item >= 0, fitted.bi[item], 0)
+        else:
+            ratings[warm] = 0
+        if hasattr(fitted, "qi"):
+            ratings[warm] += _products(self.user_vectors(), fitted.qi, user[warm], item[warm])
+        return ratings - self.shift
 
     def parameter_count(self) -> int:
         names = ("pu", "qi", "yj", *(("bu", "bi") if getattr(self.fitted, "biased", True) else ()))
@@ -100,6 +129,11 @@ class SVDpp(SurpriseModel):
 
     def algorithm(self, params: SVDppParams, seed: int) -> Any:
         return surprise.SVDpp(**_sgd_options(params, seed))
+
+    def user_vectors(self) -> np.ndarray:
+        fitted, rated = self.fitted, self.fitted.trainset.ur
+        items = ([item for item, _ in rated[user]] for user in range(len(fitted.pu)))
+        return fitted.pu + [fitted.yj[own].sum(0) / np.sqrt(len(own)) for own in items]
 
 
 class NMFParams(Params):
