@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from harness.contract import Params, PlainModel, Range, Selection, Space, Validate
 from harness.data.schema import Interactions, Schema
-from harness.models.aimf_fused import dot_cells
-from harness.models.aimf_layers import SlideAttention, UserAttention
+from harness.models.aimf_fused import WIDEST, dot_cells
+from harness.models.aimf_layers import HEADS, SlideAttention, UserAttention
 from harness.models.layers import ReluLayers, linear
 from harness.models.nmf import factorise
 from harness.replay import Replay
@@ -48,7 +48,7 @@ class AIMFParams(Params):
 
 
 class Network(nn.Module):
-    def __init__(self, params: AIMFParams, p: Tensor, q: Tensor) -> None:
+    def __init__(self, params: AIMFParams, ratings: Tensor, p: Tensor, q: Tensor) -> None:
         super().__init__()
         dim, sizes = params.dim, [params.dim, *params.hidden]
         self.p, self.q = nn.Parameter(p), nn.Parameter(q)
@@ -59,7 +59,7 @@ class Network(nn.Module):
             for _ in range(2)
         )
         self.slide = SlideAttention(dim, params.slide) if params.slide_attention else None
-        self.among_users = UserAttention(len(q), dim) if params.self_attention else None
+        self.among_users = UserAttention(ratings, dim) if params.self_attention else None
         self.activation = nn.PReLU(init=0.25)
 
     def forward(self, ratings: Tensor, users: Tensor, items: Tensor) -> Tensor:
@@ -116,14 +116,15 @@ class AIMF(PlainModel):
     def memory(cls, params: AIMFParams, schema: Schema, interactions: int) -> float:
         users, items = len(schema.users), len(schema.items)
         layers = 3 * (users + items) * sum(params.hidden)
-        return 4 * (users * items + layers + interactions * (20 + 16 * params.dim))
+        copies = 16 if HEADS * params.dim > WIDEST["product"] else 2  # of a cell's vector
+        return 4 * (users * items + layers + interactions * (30 + copies * params.dim))
 
     @classmethod
     def row_cost(cls, params: AIMFParams, schema: Schema, interactions: int) -> float:
         users, items = len(schema.users), len(schema.items)
-        dense = params.self_attention * users * (0.005 * users + 0.002 * items)
-        dense += params.slide_attention * (params.slide == "algorithm") * 0.03 * users * items
-        return 0.05 + (dense + users + items) / interactions
+        dense = params.self_attention * users * (0.003 * users + 0.001 * items)
+        dense += params.slide_attention * (params.slide == "algorithm") * 0.004 * users * items
+        return 0.03 + (dense + 3.5 * params.mlp * (users + items)) / interactions
 
     def _start(self, train: Interactions) -> tuple[Tensor, Tensor]:
         """Set up the scaled ratings and the network, and give the training cells."""
@@ -142,7 +143,7 @@ class AIMF(PlainModel):
             generator = torch.default_generator.manual_seed(self.context.seed)
             masked = params.preset == "masked"
             p, q = factorise(self.ratings, params.dim, params.nmf_iterations, masked, generator)
-            self.network = Network(params, p, q).to(device)
+            self.network = Network(params, self.ratings, p, q).to(device)
         return users, items
 
     def _train(self, train: Interactions) -> Iterator[tuple[int, Tensor]]:

@@ -1,118 +1,277 @@
-"""The kernels of `aimf_fused` for a CPU, in numba. All tensors are contiguous."""
+"""The kernels of `aimf_fused` for a CPU, in numba. Tensors are contiguous, and ids unchecked.
 
+A kernel copies a block of the long axis into `LANES` lanes, with zeros past the end, and meets each
+entry of the other axis in one vector loop. Powers are in base 2.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from numpy import float32, ndarray
 from torch import Tensor
 
-_KEYS_AT_ONCE = 512  # with their values and gradients, they stay in the first-level cache
+from harness.models.simd import LANES, add, add_scaled, constant, exp2, fma, inline, kernel, local
 
-# Sums may be reordered, so that they become vector code. NaN still passes through.
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_LOG2_E = float(np.log2(np.e))
+
+
+def _call(function: Callable[..., None], width: int, *tensors: Tensor) -> None:
+    function(constant(width), *(x.numpy(force=True) for x in tensors))
+
+
+@inline
+def _fill(lanes: ndarray, source: ndarray, start: int) -> None:
+    for t in range(len(lanes)):
+        for n in range(LANES):
+            lanes[t, n] = source[t, start + n] if start + n < source.shape[1] else 0
+
+
+@inline
+def _drain(lanes: ndarray, target: ndarray, start: int) -> None:
+    for t in range(len(lanes)):
+        for n in range(min(LANES, target.shape[1] - start)):
+            target[t, start + n] = lanes[t, n]
+
+
+@inline
+def _clear(array: ndarray) -> None:
+    for index in np.ndindex(array.shape):
+        array[index] = 0
+
+
+@inline
+def _column(vector: ndarray, source: ndarray, at: int) -> None:
+    for t in range(len(vector)):
+        vector[t] = source[t, at]
+
+
+@inline
+def _dot(vector: ndarray, lanes: ndarray, n: Any) -> Any:
+    """Every kernel must round it alike: scores reach 10⁹, where one bit overflows a power."""
+    total = float32(0)
+    for t in range(len(vector)):
+        total = fma(vector[t], lanes[t, n], total)
+    return total
+
+
+@kernel
+def _attend(width: Any, qkv: ndarray, out: ndarray, norms: ndarray) -> None:
+    tokens, scale = qkv.shape[3], float32(_LOG2_E / np.sqrt(len(width)))
+    queries, totals, norm = local((width, LANES)), local((width, LANES)), local((2, LANES))
+    key, value = local((width,)), local((width,))
+    for head in range(len(out)):
+        q, k, v = qkv[0, head], qkv[1, head], qkv[2, head]
+        for start in range(0, tokens, LANES):
+            _fill(queries, q, start)
+            _clear(totals)
+            for n in range(LANES):
+                norm[0, n], norm[1, n] = -np.inf, 0
+            for j in range(tokens):
+                _column(key, k, j)
+                for n in range(LANES):
+                    norm[0, n] = max(norm[0, n], _dot(key, queries, n))
+            for j in range(tokens):
+                _column(key, k, j)
+                _column(value, v, j)
+                for n in range(LANES):
+                    weight = exp2((_dot(key, queries, n) - norm[0, n]) * scale)
+                    norm[1, n] += weight
+                    for t in range(len(width)):
+                        totals[t, n] += weight * value[t]
+            _drain(totals, out[head], start)
+            _drain(norm, norms[head], start)
 
 
 def attend(qkv: Tensor) -> tuple[Tensor, Tensor]:
-    q, k, v = qkv.numpy(force=True)
-    heads = [_forward(*head) for head in zip(q * qkv.shape[2] ** -0.5, k, v, strict=True)]
-    out, log_sums = (torch.from_numpy(np.stack(part)) for part in zip(*heads, strict=True))
-    return out, log_sums
+    """The output, and each query's highest product and its sum of powers."""
+    _, heads, width, tokens = qkv.shape
+    out, norms = torch.empty_like(qkv[0]), qkv.new_empty(heads, 2, tokens)
+    _call(_attend, width, qkv, out, norms)
+    return out / norms[:, 1:], norms
 
 
-def attend_back(qkv: Tensor, grad: Tensor, means: Tensor, log_sums: Tensor) -> Tensor:
-    (q, k, v), *rest = (x.numpy(force=True) for x in (qkv, grad, means, log_sums))
-    scale = qkv.shape[2] ** -0.5
-    d_qkv = np.stack([_backward(*head) for head in zip(q * scale, k, v, *rest, strict=True)], 1)
-    d_qkv[0] *= scale
-    return torch.from_numpy(d_qkv)
+@kernel
+def _attend_back(
+    width: Any, qkv: ndarray, grad: ndarray, means: ndarray, norms: ndarray, d_qkv: ndarray
+) -> None:
+    tokens, scale = qkv.shape[3], float32(_LOG2_E / np.sqrt(len(width)))
+    keys, values = local((width, LANES)), local((width, LANES))
+    d_keys, d_values = local((width, LANES)), local((width, LANES))
+    query, wanted, d_query = local((width,)), local((width,)), local((width,))
+    for head in range(len(grad)):
+        q, g = qkv[0, head], grad[head]
+        for start in range(0, tokens, LANES):
+            _fill(keys, qkv[1, head], start)
+            _fill(values, qkv[2, head], start)
+            _clear(d_keys)
+            _clear(d_values)
+            for i in range(tokens):
+                _column(query, q, i)
+                _column(wanted, g, i)
+                _clear(d_query)
+                top, mean = norms[head, 0, i], means[head, i]
+                for n in range(LANES):
+                    # Only an empty lane can score above the top.
+                    weight = exp2(min(_dot(query, keys, n) - top, float32(0)) * scale)
+                    d_score = weight * (_dot(wanted, values, n) - mean)
+                    for t in range(len(width)):
+                        d_query[t] = add(d_query[t], d_score * keys[t, n])
+                        d_keys[t, n] += d_score * query[t]
+                        d_values[t, n] += weight * wanted[t]
+                for t in range(len(width)):
+                    d_qkv[0, head, t, i] += d_query[t]
+            _drain(d_keys, d_qkv[1, head], start)
+            _drain(d_values, d_qkv[2, head], start)
 
 
-@numba.njit(inline="always")
-def _exp(x: float) -> Any:
-    """eˣ for x up to about 0, to a relative 10⁻⁶. The library's would keep a loop scalar."""
-    y = (float32(-80) if x < -80 else x) * float32(1.4426950408889634)
-    whole = np.floor(y + float32(0.5))
-    r = (y - whole) * float32(0.6931471805599453)
-    series = float32(1 / 120) + r * float32(1 / 720)
-    series = float32(1 / 6) + r * (float32(1 / 24) + r * series)
-    series = float32(1) + r * (float32(1) + r * (float32(0.5) + r * series))
-    return series * np.int32((np.int32(whole) + 127) << 23).view(float32)
+def attend_back(qkv: Tensor, grad: Tensor, means: Tensor, norms: Tensor) -> Tensor:
+    width, d_qkv = qkv.shape[2], torch.zeros_like(qkv)
+    _call(_attend_back, width, qkv, grad / norms[:, 1:], means / norms[:, 1], norms, d_qkv)
+    d_qkv[:2] *= width**-0.5
+    return d_qkv
 
 
-@numba.njit(inline="always")
-def _products(left: ndarray, i: int, right: ndarray, out: ndarray) -> None:
-    """out = left[:, i] · right."""
-    first = left[0, i]
-    for j in range(len(out)):
-        out[j] = first * right[0, j]
-    for t in range(1, len(right)):
-        factor = left[t, i]
-        for j in range(len(out)):
-            out[j] += factor * right[t, j]
+@inline
+def _exponentiate(scores: ndarray, norm: ndarray) -> None:
+    """Makes scores (keys, LANES) a softmax's numerators, and `norm` the inverse of their sum."""
+    tops = local((LANES,))
+    for n in range(LANES):
+        top, norm[n] = scores[0, n], 0
+        for key in range(1, len(scores)):
+            top = max(top, scores[key, n])
+        tops[n] = top
+    for key in range(len(scores)):
+        for n in range(LANES):
+            scores[key, n] = exp2(scores[key, n] - tops[n])
+            norm[n] += scores[key, n]
+    for n in range(LANES):
+        norm[n] = float32(1) / norm[n]
 
 
-@_kernel
-def _forward(q: ndarray, k: ndarray, v: ndarray) -> tuple[ndarray, ndarray]:
-    """The output, and the log of each query's sum of exponentials."""
-    width, tokens = q.shape
-    out, sums = np.zeros_like(q), np.zeros(tokens, float32)
-    tops = np.full(tokens, -np.inf, float32)
-    for start in range(0, tokens, _KEYS_AT_ONCE):
-        keys, values = (
-            k[:, start:][:, :_KEYS_AT_ONCE].copy(),
-            v[:, start:][:, :_KEYS_AT_ONCE].copy(),
-        )
-        weights = np.empty(keys.shape[1], float32)
-        bits = weights.view(np.int32)
-        for i in range(tokens):
-            _products(q, i, keys, weights)
-            # The highest score, found among integers that sort as the floats do: that vectorises.
-            highest = np.int32(-(2**31))
-            for j in range(len(bits)):
-                highest = max(highest, np.int32(bits[j] ^ (bits[j] >> 31 & 0x7FFFFFFF)))
-            top = max(tops[i], np.int32(highest ^ (highest >> 31 & 0x7FFFFFFF)).view(float32))
-            total, shrink = float32(0), _exp(tops[i] - top)
-            for j in range(len(weights)):
-                weights[j] = _exp(weights[j] - top)
-                total += weights[j]
-            sums[i], tops[i] = sums[i] * shrink + total, top
-            for t in range(width):
-                total = float32(0)
-                for j in range(len(weights)):
-                    total += weights[j] * values[t, j]
-                out[t, i] = out[t, i] * shrink + total
-    return out / sums, tops + np.log(sums)
+@kernel
+def _slide(dim: Any, queries: ndarray, windows: ndarray, out: ndarray) -> None:
+    lanes, totals = local((dim, LANES)), local((dim, LANES))
+    window, powers, norm = local((dim,)), local((dim, LANES)), local((LANES,))
+    for start in range(0, queries.shape[1], LANES):
+        _fill(lanes, queries, start)
+        _clear(totals)
+        for j in range(windows.shape[2]):
+            for key in range(len(dim)):
+                _column(window, windows[key], j)
+                for n in range(LANES):
+                    powers[key, n] = _dot(window, lanes, n)
+            _exponentiate(powers, norm)
+            for key in range(len(dim)):
+                for n in range(LANES):
+                    totals[key, n] += powers[key, n] * norm[n]
+        _drain(totals, out, start)
 
 
-@_kernel
-def _backward(
-    q: ndarray, k: ndarray, v: ndarray, grad: ndarray, means: ndarray, log_sums: ndarray
-) -> tuple[ndarray, ndarray, ndarray]:
-    width, tokens = q.shape
-    d_q, d_k, d_v = np.zeros_like(q), np.empty_like(k), np.empty_like(v)
-    for start in range(0, tokens, _KEYS_AT_ONCE):
-        keys, values = (
-            k[:, start:][:, :_KEYS_AT_ONCE].copy(),
-            v[:, start:][:, :_KEYS_AT_ONCE].copy(),
-        )
-        count = keys.shape[1]
-        d_keys, d_values = np.zeros_like(keys), np.zeros_like(values)
-        weights, d_scores = np.empty(count, float32), np.empty(count, float32)
-        for i in range(tokens):
-            _products(q, i, keys, weights)
-            _products(grad, i, values, d_scores)
-            log_sum, mean = log_sums[i], means[i]
-            for j in range(count):
-                weights[j] = _exp(weights[j] - log_sum)
-                d_scores[j] = weights[j] * (d_scores[j] - mean)
-            for t in range(width):
-                total, query, wanted = float32(0), q[t, i], grad[t, i]
-                for j in range(count):
-                    total += d_scores[j] * keys[t, j]
-                    d_keys[t, j] += d_scores[j] * query
-                    d_values[t, j] += weights[j] * wanted
-                d_q[t, i] += total
-        d_k[:, start : start + count], d_v[:, start : start + count] = d_keys, d_values
-    return d_q, d_k, d_v
+def slide(queries: Tensor, windows: Tensor) -> Tensor:
+    out = torch.empty_like(queries)
+    _call(_slide, len(queries), queries * _LOG2_E, windows, out)
+    return out
+
+
+@kernel
+def _slide_back(
+    dim: Any, queries: ndarray, windows: ndarray, grad: ndarray, d_q: ndarray, d_w: ndarray
+) -> None:
+    lanes, d_lanes = local((dim, dim, LANES)), local((dim, dim, LANES))
+    query, wanted, d_query = local((dim,)), local((dim,)), local((dim,))
+    powers, norm, means = local((dim, LANES)), local((LANES,)), local((LANES,))
+    for start in range(0, windows.shape[2], LANES):
+        for key in range(len(dim)):
+            _fill(lanes[key], windows[key], start)
+            _clear(d_lanes[key])
+        for i in range(queries.shape[1]):
+            _column(query, queries, i)
+            _column(wanted, grad, i)
+            _clear(d_query)
+            for key in range(len(dim)):
+                for n in range(LANES):
+                    powers[key, n] = _dot(query, lanes[key], n)
+            _exponentiate(powers, norm)
+            for n in range(LANES):
+                means[n] = _dot(wanted, powers, n) * norm[n]
+            for key in range(len(dim)):
+                for n in range(LANES):
+                    d_score = powers[key, n] * norm[n] * (wanted[key] - means[n])
+                    for t in range(len(dim)):
+                        d_query[t] = add(d_query[t], d_score * lanes[key, t, n])
+                        d_lanes[key, t, n] += d_score * query[t]
+            for t in range(len(dim)):
+                d_q[t, i] += d_query[t]
+        for key in range(len(dim)):
+            _drain(d_lanes[key], d_w[key], start)
+
+
+def slide_back(queries: Tensor, windows: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
+    d_queries, d_windows = torch.zeros_like(queries), torch.empty_like(windows)
+    _call(_slide_back, len(queries), queries * _LOG2_E, windows, grad, d_queries, d_windows)
+    return d_queries, d_windows / _LOG2_E
+
+
+@kernel
+def _reach(width: Any, base: ndarray, left: ndarray, right: ndarray, out: ndarray) -> None:
+    vector, ends = local((width,)), local((2, LANES))
+    for i in range(len(base)):
+        _column(vector, left, i)
+        for n in range(LANES):
+            ends[0, n], ends[1, n] = np.inf, -np.inf
+        for start in range(0, base.shape[1], LANES):
+            for n in range(min(LANES, base.shape[1] - start)):
+                j = np.uint64(start + n)  # a signed index might count from the end
+                cell = base[i, j] + _dot(vector, right, j)
+                ends[0, n], ends[1, n] = min(ends[0, n], cell), max(ends[1, n], cell)
+        low, high = ends[0, 0], ends[1, 0]
+        for n in range(LANES):
+            low, high = min(low, ends[0, n]), max(high, ends[1, n])
+        out[0, i], out[1, i] = -low, high
+
+
+def reach(base: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    out = base.new_empty(2, len(base))
+    _call(_reach, len(left), base, left, right, out)
+    return out
+
+
+@kernel
+def _cells(
+    width: Any, left: ndarray, right: ndarray, users: ndarray, items: ndarray, out: ndarray
+) -> None:
+    for n in range(len(out)):
+        total = float32(0)
+        for t in range(len(width)):
+            total = add(total, left[users[n], t] * right[items[n], t])
+        out[n] = total
+
+
+def cells(left: Tensor, right: Tensor, users: Tensor, items: Tensor) -> Tensor:
+    out = left.new_empty(len(users))
+    _call(_cells, left.shape[1], left, right, users, items, out)
+    return out
+
+
+@kernel
+def _spread(
+    width: Any, values: ndarray, rows: ndarray, columns: ndarray, dense: ndarray, out: ndarray
+) -> None:
+    for n in range(len(values)):
+        add_scaled(width, out[rows[n]], values[n], dense[columns[n]])
+
+
+def spread(values: Tensor, rows: Tensor, columns: Tensor, dense: Tensor, count: int) -> Tensor:
+    out = dense.new_zeros(count, dense.shape[1])
+    _call(_spread, dense.shape[1], values, rows, columns, dense, out)
+    return out
+
+
+def cells_back(
+    left: Tensor, right: Tensor, users: Tensor, items: Tensor, grad: Tensor
+) -> tuple[Tensor, Tensor]:
+    return spread(grad, users, items, right, len(left)), spread(
+        grad, items, users, left, len(right)
+    )

@@ -1,8 +1,8 @@
-"""AIMF's costly operations: products over all pairs of users, or of users and items.
+"""AIMF's costly operations: products over pairs of users, or of users and items.
 
 Their inner axis is only a few numbers wide, where matrix products do poorly, and their results
-would not stay in cache. So each has a fused kernel, in `aimf_cpu` and `aimf_gpu`, with the long
-axis last. The torch code here is the definition: it serves every other case, and the tests compare.
+would not stay in cache. So they have fused kernels, in `aimf_cpu` and `aimf_gpu`. The torch code
+here is the definition: it serves every other case, and the tests compare the two.
 """
 
 import os
@@ -18,7 +18,8 @@ from torch.utils.checkpoint import checkpoint
 
 from harness.models import aimf_cpu
 
-_WIDEST = 10
+# The kernels unroll the inner axis. Past these widths, torch is faster.
+WIDEST = {"softmax": 10, "extremes": 40, "product": 128}
 _CELLS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}  # on a CPU, what stays in cache
 
 
@@ -32,9 +33,9 @@ def _gpu_kernels() -> Any:
     return aimf_gpu
 
 
-def _kernels(like: Tensor, width: int = 0) -> Any:
+def _kernels(like: Tensor, kind: str, width: int) -> Any:
     """The module of kernels for such a tensor, if there is one."""
-    if like.dtype != torch.float32 or width > _WIDEST:
+    if like.dtype != torch.float32 or width > WIDEST[kind]:
         return None
     return _gpu_kernels() if like.is_cuda else aimf_cpu
 
@@ -46,7 +47,7 @@ def _rows_at_once(width: int, like: Tensor) -> int:
 def attention(qkv: Tensor) -> Tensor:
     """softmax(QKᵀ / √width) V: (3, heads, width, tokens) → (heads, width, tokens)."""
     width = qkv.shape[2]
-    if kernels := _kernels(qkv, width):
+    if kernels := _kernels(qkv, "softmax", width):
         return _Attention.apply(kernels, qkv.contiguous())
     # Torch's fused kernels want a batch axis, and a width that 8 divides.
     q, k, v = pad(qkv.mT, (0, -width % 8)).contiguous().unsqueeze(1)
@@ -90,7 +91,7 @@ def summed_softmax(queries: Tensor, windows: Tensor) -> Tensor:
     whole, so the gradient forms them again.
     """
     dim, _, count = windows.shape
-    if (kernels := _kernels(queries, dim)) and queries.is_cuda:
+    if kernels := _kernels(queries, "softmax", dim):
         return _Fused.apply(kernels.slide, kernels.slide_back, queries.T, windows).T
 
     def weigh(part: Tensor, columns: Tensor) -> Tensor:
@@ -107,16 +108,41 @@ def summed_softmax(queries: Tensor, windows: Tensor) -> Tensor:
 
 def dot_cells(left: Tensor, right: Tensor, users: Tensor, items: Tensor) -> Tensor:
     """The cells (users, items) of left · rightᵀ."""
-    if (kernels := _kernels(left)) and left.is_cuda:
+    if kernels := _kernels(left, "product", left.shape[1]):
         return _Fused.apply(kernels.cells, kernels.cells_back, left, right, users, items)
     return (left.index_select(0, users) * right.index_select(0, items)).sum(1)
+
+
+def sparse_product(
+    values: Tensor, rows: Tensor, columns: Tensor, dense: Tensor, count: int
+) -> Tensor:
+    """S · dense, where S has `count` rows, and the fixed `values` in its cells (rows, columns)."""
+    if dense.is_cpu and _kernels(dense, "product", dense.shape[1]):
+        return _SparseProduct.apply(values, rows, columns, dense, count)
+    terms = values.unsqueeze(1) * dense.index_select(0, columns)
+    return dense.new_zeros(count, dense.shape[1]).index_add_(0, rows, terms)
+
+
+class _SparseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, values: Tensor, rows: Tensor, columns: Tensor, dense: Tensor, count: int
+    ) -> Tensor:
+        ctx.count = len(dense)
+        ctx.save_for_backward(values, columns, rows)  # the transpose
+        return aimf_cpu.spread(values, rows, columns, dense.contiguous(), count)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        values, rows, columns = ctx.saved_tensors
+        return None, None, None, sparse_product(values, rows, columns, grad, ctx.count), None
 
 
 @torch.no_grad()
 def extremes(base: Tensor, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
     """The rows, and the columns, of the lowest and the highest cell of base + left · rightᵀ."""
     right = right.T.contiguous()
-    if (kernels := _kernels(left)) and left.is_cuda:
+    if kernels := _kernels(left, "extremes", left.shape[1]):
         reach = kernels.reach(base, left.T.contiguous(), right)
     else:
         step = _rows_at_once(base.shape[1], base)

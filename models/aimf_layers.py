@@ -3,7 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from harness.models.aimf_fused import attention, dot_cells, extremes, summed_softmax
+from harness.models.aimf_fused import (
+    WIDEST,
+    attention,
+    dot_cells,
+    extremes,
+    sparse_product,
+    summed_softmax,
+)
 
 HEADS = 2
 
@@ -38,13 +45,23 @@ class SlideAttention(nn.Module):
 class UserAttention(nn.Module):
     """Eq. 20–26: self-attention among the users' rows of ratings, a residual, and min–max."""
 
-    def __init__(self, items: int, dim: int) -> None:
+    def __init__(self, ratings: Tensor, dim: int) -> None:
+        """Later ratings may hide some of these, and add none."""
         super().__init__()
+        items = ratings.shape[1]
+        self.users, self.items = ratings.nonzero().T.contiguous()
+        self.places = self.users * items + self.items
         self.project = nn.Linear(items, 3 * HEADS * dim, bias=False)  # queries, keys and values
         self.output = nn.Linear(HEADS * dim, items, bias=False)
 
+    def _project(self, ratings: Tensor) -> Tensor:
+        if ratings.is_cuda or self.project.out_features > WIDEST["product"]:
+            return self.project(ratings)
+        values, weights = ratings.view(-1).index_select(0, self.places), self.project.weight.T
+        return sparse_product(values, self.users, self.items, weights, len(ratings))
+
     def forward(self, ratings: Tensor, users: Tensor, items: Tensor) -> Tensor:
-        qkv = self.project(ratings).T.view(3, HEADS, -1, len(ratings))
+        qkv = self._project(ratings).T.view(3, HEADS, -1, len(ratings))
         mixed, back = attention(qkv).flatten(0, 1).T, self.output.weight
         # Of the whole matrix, only its lowest and its highest cell add to the gradient.
         rows, columns = extremes(ratings, mixed, back)

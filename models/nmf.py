@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from harness.models.aimf_fused import dot_cells, sparse_product
+
 _TINY = 1e-9
 
 
@@ -10,20 +12,19 @@ def factorise(
     ratings: Tensor, dim: int, iterations: int, observed_only: bool, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
     """P (users, dim) and Q (items, dim) with PQᵀ near `ratings`, whose unrated cells are 0."""
-    user, item = ratings.nonzero(as_tuple=True)
+    user, item = ratings.nonzero().T.contiguous()
     size = (ratings.sum() / (len(user) if observed_only else ratings.numel()) / dim) ** 0.5
     p, q = (
         size * (0.5 + torch.rand(n, dim, generator=generator)).to(ratings) for n in ratings.shape
     )
-    values = ratings[user, item].unsqueeze(1)
+    values = ratings[user, item]
 
     def update(own: Tensor, own_ids: Tensor, other: Tensor, other_ids: Tensor) -> Tensor:
-        met = other.index_select(0, other_ids)
-        wanted = torch.zeros_like(own).index_add_(0, own_ids, values * met)
+        wanted = sparse_product(values, own_ids, other_ids, other, len(own))
         if not observed_only:
             return own * wanted / (own @ (other.T @ other) + _TINY)
-        fitted = (own.index_select(0, own_ids) * met).sum(1, keepdim=True)
-        reached = torch.zeros_like(own).index_add_(0, own_ids, fitted * met)
+        fitted = dot_cells(own, other, own_ids, other_ids)
+        reached = sparse_product(fitted, own_ids, other_ids, other, len(own))
         # A user or item with no rating has nothing to fit, and stays at the average start.
         return torch.where(reached > 0, own * wanted / (reached + _TINY), size)
 

@@ -65,7 +65,9 @@ def test_values_and_gradients_match_the_dense_equations(name, slide, monkeypatch
     rng = np.random.default_rng(0)
     params = find_model(name).Params(dim=DIM, hidden=[5, 4], slide=slide)
     x = rng.integers(6, size=(USERS, ITEMS)) / 5
-    network = Network(params, torch.zeros(USERS, DIM), torch.zeros(ITEMS, DIM)).double()
+    network = Network(
+        params, torch.tensor(x), torch.zeros(USERS, DIM), torch.zeros(ITEMS, DIM)
+    ).double()
     w = {key: rng.normal(0, 0.7, value.shape) for key, value in network.state_dict().items()}
     network.load_state_dict({key: torch.tensor(value) for key, value in w.items()})
     found = network(torch.tensor(x), *torch.tensor(np.indices(x.shape)).flatten(1))

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from harness.models.aimf_fused import attention, dot_cells, extremes, summed_softmax
+from harness.models.aimf_fused import attention, dot_cells, extremes, sparse_product, summed_softmax
 from tests.test_adam import needs_gpu
 
 
@@ -43,7 +43,7 @@ def test_attention_passes_nan_on(draw):
 
 
 @pytest.mark.parametrize(
-    ("users", "items", "dim", "size"), [(1, 1, 1, 1), (131, 531, 5, 1), (9, 37, 10, 6)]
+    ("users", "items", "dim", "size"), [(1, 1, 1, 1), (300, 531, 5, 1), (9, 37, 10, 6)]
 )
 def test_summed_softmax(users, items, dim, size, draw):
     assert_matches(summed_softmax, draw, size * draw(users, dim), size * draw(dim, dim, items))
@@ -54,6 +54,13 @@ def test_dot_cells(width, draw):
     users, items = ((draw(300).abs() * 100).long() % count for count in (9, 14))
     left, right = draw(9, width), draw(14, width)
     assert_matches(lambda *pair: dot_cells(*pair, users, items), draw, left, right)
+
+
+@pytest.mark.parametrize("width", [1, 30])
+def test_sparse_product(width, draw):
+    rows, columns = ((draw(300).abs() * 100).long() % count for count in (9, 14))
+    values, dense = draw(300), draw(14, width)
+    assert_matches(lambda x: sparse_product(values.to(x), rows, columns, x, 11), draw, dense)
 
 
 @pytest.mark.parametrize(("users", "items", "width"), [(1, 1, 2), (37, 300, 10), (6, 5, 40)])
