@@ -7,8 +7,8 @@ axis is unrolled into tuples of tiles, so that it needs no padding and stays in 
 from typing import Any
 
 import torch
-import triton  # type: ignore
-import triton.language as tl  # type: ignore
+import triton
+import triton.language as tl
 from torch import Tensor
 
 _TILE = tl.constexpr(128)  # a column for each thread of four warps
