@@ -14,6 +14,7 @@ from harness.protocol.temporal import cut_by_share, cut_in_units
 
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1  # of all rows, and of those that the test leaves
 _FEWEST_RATINGS = 10
+_FEWEST_INTERACTIONS = 3  # of a user: one each to train, validate and test
 
 
 @dataclass(frozen=True)
@@ -87,22 +88,20 @@ def _check_temporal(dataset: Dataset, protocol: Protocol, name: str) -> list[str
 
 def _check_ranking(dataset: Dataset, protocol: Protocol, name: str) -> list[str]:
     rows, notes = dataset.interactions, []
-    short, crowded = _left_out(rows, dataset, protocol, fewest=3)
+    short, crowded = _left_out(rows, dataset, protocol, _FEWEST_INTERACTIONS)
+    validated, tested = _testable_users(dataset, protocol)
     reasons = {
-        "have under 3 interactions": short,
+        f"have under {_FEWEST_INTERACTIONS} interactions": short,
         f"leave under {protocol.candidates} items untouched": crowded,
     }
     if dataset.test is not None:
         users = np.unique(rows.user[dataset.test])
-        validated = ~np.logical_or(*_left_out(rows.take(~dataset.test), dataset, protocol, 2))
-        tested = _tested_as_given(dataset, protocol)
         if count := len(users) - tested[users].sum():
             notes.append(f"{count:,} users leave under {protocol.candidates} items untouched")
-        possible = validated.any() and tested[users].any()
+        tested = tested[users]
     else:
         notes = [f"{mask.sum():,} users {reason}" for reason, mask in reasons.items() if mask.any()]
-        possible = not (short | crowded).all()
-    if not possible:
+    if not (validated.any() and tested.any()):
         why = " and ".join(notes) or "none has two training rows and enough untouched items"
         advice = "Lower protocol.candidates." if crowded.any() else "Use more data."
         raise InputError(f"No user of {name} can be tested: {why}. {advice}")
@@ -118,9 +117,19 @@ def _left_out(
     return short, ~short & (len(dataset.schema.items) - counts < protocol.candidates)
 
 
-def _tested_as_given(dataset: Dataset, protocol: Protocol) -> np.ndarray:
-    crowded = _left_out(dataset.interactions, dataset, protocol, fewest=0)[1]
-    return ~crowded | (dataset.negatives is not None)
+def _testable_users(dataset: Dataset, protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
+    """For ranking, masks of the users who can be validated and of those who can be tested."""
+
+    def kept(rows: Interactions, fewest: int) -> np.ndarray:
+        short, crowded = _left_out(rows, dataset, protocol, fewest)
+        return ~(short | crowded)
+
+    rows = dataset.interactions
+    if dataset.test is None:
+        users = kept(rows, _FEWEST_INTERACTIONS)
+        return users, users
+    validated = kept(rows.take(~dataset.test), _FEWEST_INTERACTIONS - 1)
+    return validated, kept(rows, fewest=0) | (dataset.negatives is not None)
 
 
 def make_split(dataset: Dataset, protocol: Protocol, streams: Streams) -> Split:
@@ -128,26 +137,24 @@ def make_split(dataset: Dataset, protocol: Protocol, streams: Streams) -> Split:
     if protocol.split == "temporal":
         return _split_in_time(dataset, protocol)
     everything = dataset.interactions
-    latest = protocol.split != "random"
+    ranks, latest = protocol.task == "ranking", protocol.split != "random"
+    if ranks:
+        validated, testable = _testable_users(dataset, protocol)
 
-    def held_out(rows: Interactions, purpose: str, share: float, users: np.ndarray) -> np.ndarray:
+    def held_out(rows: Interactions, purpose: str, share: float) -> np.ndarray:
         lots = streams.lots(purpose, rows.user, rows.item)
-        if protocol.task == "ranking":
-            return _one_per_user(rows, latest, lots) & users[rows.user]
+        if ranks:
+            return _one_per_user(rows, latest, lots) & validated[rows.user]
         count = max(1, round(share * len(rows)))
         return lots < np.partition(lots, count)[count]
 
-    if dataset.test is None:
-        # A row each to train, validate and test.
-        users = ~np.logical_or(*_left_out(everything, dataset, protocol, fewest=3))
-        tested = held_out(everything, "test split", TEST_SHARE, users)
-        known = everything.take(~tested)
-    else:
-        known, tested = everything.take(~dataset.test), dataset.test
-        users = ~np.logical_or(*_left_out(known, dataset, protocol, fewest=2))
-        if protocol.task == "ranking":
-            tested = tested & _tested_as_given(dataset, protocol)[everything.user]
-    held = held_out(known, "validation split", VALIDATION_SHARE, users)
+    tested = dataset.test
+    if tested is None:
+        tested = held_out(everything, "test split", TEST_SHARE)
+    known = everything.take(~tested)
+    if ranks:
+        tested = tested & testable[everything.user]
+    held = held_out(known, "validation split", VALIDATION_SHARE)
     return Split(
         known.take(~held), known.take(held), known, everything.take(tested), dataset.negatives
     )
