@@ -1,49 +1,97 @@
-"""The CPU's step: numba reads the rows, the traced graph gives gradients, numba writes."""
+"""The CPU's step: numba reads the rows, the traced graph gives gradients, numba writes.
+
+Compiled, the lanes take a block one after another, through one graph that is a single lane wide.
+A lane's step then stays in the core's cache, and stacks of every width share the compiling.
+Not compiled, an operator's overhead is what costs, so all the lanes go through the graph together.
+"""
+
+from time import perf_counter
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from harness.engine.batches import Block
 from harness.engine.dropout import step_key
-from harness.engine.kernels import advance_dense, row_kernels
+from harness.engine.gradient import trace
+from harness.engine.kernels import BankRows, advance_dense
+from harness.engine.replay import Call, bind, record
 from harness.engine.stack import Stack
+
+
+class _Graph:
+    """A stack's gradient for some lanes. Its inputs stay in place, and are filled through NumPy."""
+
+    def __init__(self, stack: Stack, lanes: int, size: int) -> None:
+        def zeros(*shape: int) -> Tensor:
+            return stack.layout.like.new_zeros(lanes, *shape)
+
+        dense = stack.dense[:lanes].clone()
+        columns = [zeros(), zeros().long(), zeros(size), zeros(size)]
+        pooled = [
+            zeros(len(bank.tables), size, state.shape[-1])
+            for bank, state in zip(stack.layout.banks, stack.banks, strict=True)
+        ]
+        texts = [zeros(size, vectors.shape[1]) for _, _, vectors in stack.layout.texts]
+        inputs = [dense[:, 0], *columns, *pooled, *texts]
+        graph = trace(stack.gradient, inputs, stack.compiled)
+        self.gradient: Call = (record if stack.compiled else bind)(graph, inputs)
+        self.dense = dense.numpy()
+        self.l2, self.key, self.target, self.weight = (x.numpy() for x in columns)
+        self.pooled, self.texts = [x.numpy() for x in pooled], [x.numpy() for x in texts]
 
 
 class CpuStack(Stack):
     def run(self, block: Block) -> Tensor:
-        like, (steps, lanes, size) = self.layout.like, block.user.shape
-        ids = block.user.numpy(), block.item.numpy()
-        lr, schedule, dense = self.lr.numpy(), self.schedule.numpy(), self.dense.numpy()
-
-        # The graph's inputs are filled in place, through NumPy's views of them.
-        inputs, banks, texts = [], [], []
-        for bank, state, last in zip(self.layout.banks, self.banks, self.last, strict=True):
-            inputs.append(like.new_zeros(lanes, len(bank.tables), size, state.shape[-1]))
-            arrays = [x.numpy() for x in (state, last, bank.slots, bank.shares, bank.table_of)]
-            banks.append(
-                (*row_kernels(state.shape[-1]), arrays, ids[bank.side], inputs[-1].numpy())
-            )
-        for side, _, vectors in self.layout.texts:
-            inputs.append(like.new_zeros(lanes, size, vectors.shape[1]))
-            texts.append((vectors.numpy(), ids[side], inputs[-1].numpy()))
-        key = step_key(self.seeds, self.now)
-        fixed, keys = (self.dense[:, 0], self.l2, key), key.numpy()
-        targets, weights = block.target.unbind(), block.weight.unbind()
-        gradient = self._traced(self.gradient, [*fixed, targets[0], weights[0], *inputs])
-
-        losses = []
+        steps, lanes, size = block.user.shape
+        width = 1 if self.compiled else lanes
+        key = self.penalised, width, size
+        if key not in self._traces:
+            began = perf_counter()
+            self._traces[key] = _Graph(self, width, size)
+            self.compile_seconds += perf_counter() - began
         with torch.inference_mode():
-            for step, now in enumerate(range(int(self.now), int(self.now) + steps)):
-                for read, _, arrays, entities, out in banks:
-                    read(*arrays, entities[step], now, lr, schedule, out)
-                for matrix, entities, out in texts:
-                    np.take(matrix, entities[step], axis=0, out=out, mode="clip")
-                loss, d_dense, *d_rows = gradient(*fixed, targets[step], weights[step], *inputs)
-                for (_, write, arrays, entities, _), grads in zip(banks, d_rows, strict=True):
-                    write(*arrays, entities[step], now, lr, schedule, grads.numpy())
-                advance_dense(dense, d_dense.numpy(), now, lr, schedule)
-                losses.append(loss)
-                keys += 1
+            losses = [
+                self._take_steps(self._traces[key], block, slice(first, first + width))
+                for first in range(0, lanes, width)
+            ]
         self.now += steps
-        return torch.stack(losses).double().sum(0)
+        return torch.from_numpy(np.concatenate(losses))
+
+    def _take_steps(self, graph: _Graph, block: Block, lanes: slice) -> ndarray:
+        """Take these lanes through the block. Returns their summed losses."""
+        *ids, targets, weights = (column[:, lanes].numpy() for column in block)
+        lr, schedule, size = self.lr[lanes].numpy(), self.schedule.numpy(), targets.shape[-1]
+        graph.dense[:], graph.l2[:] = self.dense[lanes].numpy(), self.l2[lanes].numpy()
+        keys = step_key(self.seeds[lanes], self.now).numpy() + np.arange(len(targets))[:, None]
+        banks = [
+            (n, lane, BankRows(bank, *arrays, schedule, size), ids[bank.side][:, lane])
+            for n, bank in enumerate(self.layout.banks)
+            for lane, arrays in enumerate(
+                zip(self.banks[n][lanes].numpy(), self.last[n][lanes].numpy(), lr, strict=True)
+            )
+        ]
+        texts = [
+            (vectors.numpy(), ids[side], out)
+            for (side, _, vectors), out in zip(self.layout.texts, graph.texts, strict=True)
+        ]
+
+        losses = np.empty(targets.shape[:2])
+        for step, now in enumerate(range(int(self.now), int(self.now) + len(targets))):
+            for n, lane, rows, entities in banks:
+                rows.read(entities[step], now, graph.pooled[n][lane])
+            for matrix, entities, out in texts:
+                matrix.take(entities[step], axis=0, out=out, mode="clip")
+            graph.key[:], graph.target[:], graph.weight[:] = (
+                keys[step],
+                targets[step],
+                weights[step],
+            )
+            losses[step], d_dense, *d_pooled = graph.gradient()
+            for n, lane, rows, _ in banks:
+                rows.write(now, d_pooled[n][lane])
+            for lane, rate in enumerate(lr):
+                advance_dense(graph.dense[lane], rate, schedule, now, d_dense[lane])
+        self.dense.numpy()[lanes] = graph.dense
+        return losses.cumsum(0)[-1]  # in the steps' order, whatever the width

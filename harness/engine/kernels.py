@@ -1,7 +1,7 @@
-"""`adam.py`'s row update and the table look-up, fused for the CPU.
+"""`adam.py`'s row update and the table look-up, fused for the CPU, for one lane.
 
-Arrays lead with the lane. `state` is (lanes, rows, 3, width) and `last` is (lanes, rows).
-`slots`, `shares` and `table_of` are a `Bank`'s; looked-up rows are (lanes, tables, batch, width).
+`state` is (rows, 3, width) and `last` is (rows,). `slots`, `shares` and `table_of` are a `Bank`'s.
+Looked-up rows are (tables, batch, width).
 """
 
 from collections.abc import Callable
@@ -10,8 +10,6 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 from numpy import ndarray
 
 from harness.engine.adam import (
@@ -25,145 +23,158 @@ from harness.engine.adam import (
     RATE,
     RHO_POWER,
 )
+from harness.engine.layout import ALIGNMENT, Bank
+from harness.engine.simd import load, prefetch, store
 
-_LOOK_AHEAD = 6  # rows
+_LOOK_AHEAD = 8  # rows
 _CACHE_LINE = 64  # bytes
 
-# NumPy's error model drops the test for division by zero, which would keep the loops scalar.
+# A batch's lists. For each read: its place in (tables × batch), and which distinct row it takes.
+# For each distinct row: its number, and the step at which it was last written.
+_PLACE, _SOURCE, _ROW, _THEN = range(4)
+
 _kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+_unsigned = np.uint64  # as an index, it is not tested for counting from the end
+
+
+class BankRows:
+    """One lane's rows of a bank. Each `read` must be followed by its `write`."""
+
+    def __init__(
+        self, bank: Bank, state: ndarray, last: ndarray, lr: float, schedule: ndarray, batch: int
+    ) -> None:
+        most, width = batch * len(bank.table_of), state.shape[-1]
+        self._read, self._write = _row_kernels(width)
+        self._totals = np.empty((most, width), state.dtype)
+        self._lookup = bank.slots.numpy(), bank.shares.numpy(), bank.table_of.numpy(), last
+        self._lists = np.empty((most, 4), np.uint32), np.empty(most, state.dtype)
+        self._adam = state, lr, schedule
+
+    def read(self, ids: ndarray, now: int, pooled: ndarray) -> None:
+        """Catch the rows of these entities up to step `now`, in place, and pool them."""
+        self._counts = _list_reads(*self._lookup, ids, *self._lists)
+        self._read(*self._adam, *self._lists, *self._counts, now, pooled)
+
+    def write(self, now: int, d_pooled: ndarray) -> None:
+        """Take the rows that were read through the next step, each once."""
+        last = self._lookup[-1]
+        self._write(*self._adam, *self._lists, *self._counts, now, d_pooled, self._totals, last)
 
 
 @numba.njit(inline="always")
-def _advance(row: ndarray, gradient: ndarray, width: int, rate: float, eps: float) -> None:
-    real = row.dtype.type
-    for d in range(width):
-        m = real(BETA1) * row[1, d] + real(1 - BETA1) * gradient[d]
-        v = real(BETA2) * row[2, d] + real(1 - BETA2) * gradient[d] * gradient[d]
-        row[0, d] -= rate * m / (np.sqrt(v) + eps)
-        row[1, d] = m
-        row[2, d] = v
+def _add(array: ndarray, row: int, vector: Any, width: int) -> None:
+    store(array, row, load(array, row, width) + vector)
+
+
+@numba.njit(inline="always")
+def _advance(
+    state: ndarray, at: int, gap: int, gradient: Any, width: int, rate: float, eps: float
+) -> None:
+    """One step of Adam for the weights in row `at`. Their moments follow, `gap` rows apart."""
+    m = BETA1 * load(state, at + gap, width) + (1 - BETA1) * gradient
+    v = BETA2 * load(state, at + 2 * gap, width) + (1 - BETA2) * gradient * gradient
+    store(state, at, load(state, at, width) - rate * m / (np.sqrt(v) + eps))
+    store(state, at + gap, m)
+    store(state, at + 2 * gap, v)
 
 
 @_kernel
-def advance_dense(state: ndarray, grads: ndarray, now: int, lr: ndarray, schedule: ndarray) -> None:
-    """Take `state` (lanes, 3, size) through the step after `now`."""
-    step = min(now + 1, HORIZON)
-    for lane in range(len(state)):
-        rate = lr[lane] * schedule[step, RATE]
-        _advance(state[lane], grads[lane], state.shape[2], rate, schedule[step, EPS])
-
-
-@intrinsic
-def _prefetch(context: Any, address: Any) -> Any:
-    """Start loading the cache line at an address. Numba has no built-in for it."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(1), flag(3), flag(1)])
-
-    return numba.void(address), emit
+def advance_dense(state: ndarray, lr: float, schedule: ndarray, now: int, grads: ndarray) -> None:
+    """Take `state` (3, size) through the step after `now`."""
+    step, pieces = min(now + 1, HORIZON), len(grads) // ALIGNMENT
+    rate, eps = lr * schedule[step, RATE], schedule[step, EPS]
+    for n in range(pieces):
+        _advance(state, n, pieces, load(grads, n, ALIGNMENT), ALIGNMENT, rate, eps)
 
 
 @_kernel
 def _list_reads(
-    slots: ndarray, shares: ndarray, table_of: ndarray, ids: ndarray
-) -> tuple[ndarray, ndarray, ndarray]:
-    """For each row that a batch reads: the row, its share, and its place in (tables × batch)."""
-    rows = np.empty(len(ids) * len(table_of), np.uint32)
-    weights, places = np.empty(len(rows), shares.dtype), np.empty_like(rows)
-    count = 0
+    slots: ndarray,
+    shares: ndarray,
+    table_of: ndarray,
+    last: ndarray,
+    ids: ndarray,
+    lists: ndarray,
+    weights: ndarray,
+) -> tuple[int, int]:
+    """Fill `lists`, and `weights` with the reads' shares. Returns the numbers of reads and rows.
+
+    No branch depends on the data: an entry that is not counted is overwritten by the next.
+    """
+    reads = rows = 0
     for slot in range(len(table_of)):
+        first = table_of[slot] * len(ids)
         for b in range(len(ids)):
-            rows[count], weights[count] = slots[ids[b], slot], shares[ids[b], slot]
-            places[count] = table_of[slot] * len(ids) + b
-            count += weights[count] != 0  # the next read overwrites one that is only padding
-    return rows[:count], weights[:count], places[:count]
+            n, entity = _unsigned(reads), _unsigned(ids[b])
+            lists[n, _PLACE], lists[n, _SOURCE] = first + b, slots[entity, slot]
+            weights[n] = share = shares[entity, slot]
+            reads += share != 0
+    for read in range(reads):
+        n, row = _unsigned(rows), lists[read, _SOURCE]
+        # Until a row is written, `last` holds its place among the distinct rows, below zero.
+        then = last[row]
+        source = rows if then >= 0 else ~then
+        lists[n, _ROW], lists[n, _THEN] = row, then
+        lists[read, _SOURCE], last[row] = source, ~source
+        rows += then >= 0
+    return reads, rows
 
 
 @cache
-def row_kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
-    """`read` and `write`, compiled for one width: loops of a known length become vector code."""
+def _row_kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
+    """`BankRows.read` and `write`, compiled for one width."""
 
     @_kernel
     def read(
         state: ndarray,
-        last: ndarray,
-        slots: ndarray,
-        shares: ndarray,
-        table_of: ndarray,
-        ids: ndarray,
-        now: int,
-        lr: ndarray,
+        lr: float,
         schedule: ndarray,
+        lists: ndarray,
+        weights: ndarray,
+        reads: int,
+        rows: int,
+        now: int,
         pooled: ndarray,
     ) -> None:
-        """Catch the batch's rows up to step `now`, in place, and pool them."""
         carry = schedule[min(now, HORIZON), CARRY]
-        for lane in range(len(state)):
-            rows, weights, places = _list_reads(slots, shares, table_of, ids[lane])
-            bank, written, out = state[lane], last[lane], pooled[lane].reshape(-1, width)
-            out.fill(0)
-            for n in range(len(rows)):
-                soon = rows[min(n + _LOOK_AHEAD, len(rows) - 1)]
-                _prefetch(written.ctypes.data + soon * written.itemsize)
-                for byte in range(0, 3 * width * bank.itemsize + _CACHE_LINE - 1, _CACHE_LINE):
-                    _prefetch(bank.ctypes.data + soon * bank.strides[0] + byte)
-                r, place, share = rows[n], places[n], weights[n]
-                if written[r] < now:
-                    then, idle = min(written[r], HORIZON), min(now - written[r], HORIZON)
-                    travel = lr[lane] * (schedule[then, CARRY] - schedule[idle, RHO_POWER] * carry)
-                    eps = schedule[then, EPS]
-                    decay1, decay2 = schedule[idle, BETA1_POWER], schedule[idle, BETA2_POWER]
-                    for d in range(width):
-                        m, v = bank[r, 1, d], bank[r, 2, d]
-                        bank[r, 0, d] -= travel * m / (np.sqrt(v) + eps)
-                        bank[r, 1, d] = m * decay1
-                        bank[r, 2, d] = v * decay2
-                    written[r] = now
-                for d in range(width):
-                    out[place, d] += share * bank[r, 0, d]
+        for n in range(rows):
+            soon = lists[_unsigned(min(n + _LOOK_AHEAD, rows - 1)), _ROW]
+            for byte in range(0, 3 * width * state.itemsize + _CACHE_LINE - 1, _CACHE_LINE):
+                prefetch(state.ctypes.data + soon * state.strides[0] + byte)
+            at, written = 3 * lists[n, _ROW], lists[n, _THEN]
+            then, idle = _unsigned(min(written, HORIZON)), _unsigned(min(now - written, HORIZON))
+            travel = lr * (schedule[then, CARRY] - schedule[idle, RHO_POWER] * carry)
+            w, m, v = load(state, at, width), load(state, at + 1, width), load(state, at + 2, width)
+            store(state, at, w - travel * m / (np.sqrt(v) + schedule[then, EPS]))
+            store(state, at + 1, m * schedule[idle, BETA1_POWER])
+            store(state, at + 2, v * schedule[idle, BETA2_POWER])
+        pooled.fill(0)
+        for n in range(reads):
+            row = load(state, 3 * lists[lists[n, _SOURCE], _ROW], width)
+            _add(pooled, lists[n, _PLACE], weights[n] * row, width)
 
     @_kernel
     def write(
         state: ndarray,
-        last: ndarray,
-        slots: ndarray,
-        shares: ndarray,
-        table_of: ndarray,
-        ids: ndarray,
-        now: int,
-        lr: ndarray,
+        lr: float,
         schedule: ndarray,
+        lists: ndarray,
+        weights: ndarray,
+        reads: int,
+        rows: int,
+        now: int,
         d_pooled: ndarray,
+        totals: ndarray,
+        last: ndarray,
     ) -> None:
-        """Take the rows that `read` caught up through the next step, each once."""
+        totals[:rows].fill(0)
+        for n in range(reads):
+            gradient = weights[n] * load(d_pooled, lists[n, _PLACE], width)
+            _add(totals, lists[n, _SOURCE], gradient, width)
         step = min(now + 1, HORIZON)
-        for lane in range(len(state)):
-            rows, weights, places = _list_reads(slots, shares, table_of, ids[lane])
-            bank, written, grads = state[lane], last[lane], d_pooled[lane].reshape(-1, width)
-            totals = np.empty((len(rows), width), state.dtype)
-            count = 0
-            for n in range(len(rows)):
-                r, place, share = rows[n], places[n], weights[n]
-                # Until the row is written, `written` holds its place in `totals`, below zero.
-                if written[r] >= 0:
-                    written[r] = ~count
-                    rows[count] = r
-                    for d in range(width):
-                        totals[count, d] = share * grads[place, d]
-                    count += 1
-                else:
-                    total = ~written[r]
-                    for d in range(width):
-                        totals[total, d] += share * grads[place, d]
-            rate, eps = lr[lane] * schedule[step, RATE], schedule[step, EPS]
-            for n in range(count):
-                soon = rows[min(n + _LOOK_AHEAD, count - 1)]
-                for byte in range(0, 3 * width * bank.itemsize + _CACHE_LINE - 1, _CACHE_LINE):
-                    _prefetch(bank.ctypes.data + soon * bank.strides[0] + byte)
-                _advance(bank[rows[n]], totals[n], width, rate, eps)
-                written[rows[n]] = now + 1
+        rate, eps = lr * schedule[step, RATE], schedule[step, EPS]
+        for n in range(rows):
+            _advance(state, 3 * lists[n, _ROW], 1, load(totals, n, width), width, rate, eps)
+            last[lists[n, _ROW]] = now + 1
 
     return read, write
