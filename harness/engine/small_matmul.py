@@ -21,7 +21,9 @@ from torch import Tensor
 
 from harness.engine.simd import broadcast
 
-_MOST_WEIGHTS = 128 * 128  # in the smallest matrix. Beyond, a BLAS's blocking for the caches wins
+# The most entries in the smallest matrix, and in the right-hand one, which is read again and again.
+# Beyond them, a BLAS's blocking for the caches can win.
+_SMALLEST, _RIGHT = 1 << 15, 1 << 18
 _MOST_ROWS = 8  # of a tile: enough sums at once to hide a multiply-add's latency
 _INDEX = ir.IntType(64)
 
@@ -52,7 +54,8 @@ def bind_bmm(a: Tensor, b: Tensor, out: Tensor) -> Callable[[], object]:
         or count != 1
         or out.dtype not in (torch.float32, torch.float64)
         or out.stride(2) != 1
-        or not 0 < min(m * k, k * n, m * n) <= _MOST_WEIGHTS
+        or not 0 < min(m * k, k * n, m * n) <= _SMALLEST
+        or k * n > _RIGHT
     ):
         return partial(torch.bmm, a, b, out=out)
     tensors = a, b, out, b.new_empty(1, k, n)
