@@ -64,6 +64,15 @@ def test_a_replay_follows_its_inputs(kernels_are_seen, monkeypatch):
         torch.testing.assert_close([*map(torch.tensor, call())], with_sorting(*inputs))
 
 
+@needs_compiler
+def test_graphs_that_differ_only_in_a_constant_are_not_confused():
+    for constant in torch.rand(2, 64):
+        inputs = [torch.zeros(64)]
+        graph = trace(lambda x: (x + constant,), inputs, compiled=True)  # noqa: B023
+        (found,) = replay.record(graph, inputs)()
+        assert torch.equal(torch.tensor(found), inputs[0] + constant)
+
+
 def trained(stack, seeds):
     """Each lane's loss and weights after two blocks. A lane's settings follow from its seed."""
     layout, rows = stack.layout, synthetic().interactions

@@ -93,4 +93,11 @@ def trace(function: Callable[..., Any], inputs: Sequence[Tensor], compiled: bool
     if not compiled:
         return graph.forward
     # Inductor is called directly: the shapes are fixed, so Dynamo's guards would only cost time.
-    return _inductor.compile(graph, [*copies], {"size_asserts": False, "compile_threads": 1})
+    settings = {"size_asserts": False, "compile_threads": 1}
+    if not inputs[0].is_cpu or graph.graph.find_nodes(op="get_attr"):
+        return _inductor.compile(graph, [*copies], settings)
+    # This entry point caches the whole graph on disk, and not only its kernels. It is kept from
+    # graphs with constants, such as a model's buffers, lest it serve one with other values.
+    return _inductor.standalone_compile(
+        graph, [*copies], dynamic_shapes="from_example_inputs", options={"config_patches": settings}
+    )

@@ -46,7 +46,7 @@ def load(typing: Any, array: Any, row: Any, width: Any) -> Any:
     vector = Vector(array.dtype, width.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = _row(context, builder, array, *arguments[:2], vector)
+        start = _row(context, builder, array, arguments[0], arguments[1], vector)
         pointer = builder.bitcast(start, context.get_value_type(vector).as_pointer())
         return builder.load(pointer, align=1)
 
@@ -58,7 +58,7 @@ def store(typing: Any, array: Any, row: Any, vector: Any) -> Any:
     """The reverse of `load`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        start = _row(context, builder, array, *arguments[:2], vector)
+        start = _row(context, builder, array, arguments[0], arguments[1], vector)
         builder.store(arguments[2], builder.bitcast(start, arguments[2].type.as_pointer()), align=1)
 
     return types.void(array, types.intp, vector), emit
