@@ -90,7 +90,7 @@ def make_layout(name, dim, dtype):
     return Layout(model, model.Params(dim=dim, batch_size=50), synthetic().schema, CPU, dtype)
 
 
-@pytest.mark.parametrize("dim", [1, 21])
+@pytest.mark.parametrize("dim", [1, 21, 130])
 def test_the_row_kernels_follow_the_definition_at_widths_that_fill_no_register(dim):
     layout = make_layout("sum_pooling", dim, torch.float64)
     found, expected = (

@@ -28,6 +28,7 @@ from harness.engine.simd import load, prefetch, store
 
 _LOOK_AHEAD = 8  # rows
 _CACHE_LINE = 64  # bytes
+_LONGEST = 64  # numbers in a vector, where a row divides. Longer ones overflow the registers
 
 # A batch's lists. For each read: its place in (tables × batch), and which distinct row it takes.
 # For each distinct row: its number, and the step at which it was last written.
@@ -62,8 +63,13 @@ class BankRows:
 
 
 @numba.njit(inline="always")
-def _add(array: ndarray, row: int, vector: Any, width: int) -> None:
-    store(array, row, load(array, row, width) + vector)
+def _add(
+    sums: ndarray, to: int, share: float, rows: ndarray, row: int, pieces: int, length: int
+) -> None:
+    """sums[to] += share · rows[row]."""
+    for piece in range(pieces):
+        at, term = to * pieces + piece, share * load(rows, row * pieces + piece, length)
+        store(sums, at, load(sums, at, length) + term)
 
 
 @numba.njit(inline="always")
@@ -122,7 +128,10 @@ def _list_reads(
 
 @cache
 def _row_kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
-    """`BankRows.read` and `write`, compiled for one width."""
+    """`BankRows.read` and `write`, compiled for one width. They take a row in equal pieces."""
+    divisors = (n for n in range(_LONGEST, _LONGEST // 4, -1) if width % n == 0)
+    length = next(divisors, width)
+    pieces = width // length
 
     @_kernel
     def read(
@@ -141,17 +150,21 @@ def _row_kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
             soon = lists[_unsigned(min(n + _LOOK_AHEAD, rows - 1)), _ROW]
             for byte in range(0, 3 * width * state.itemsize + _CACHE_LINE - 1, _CACHE_LINE):
                 prefetch(state.ctypes.data + soon * state.strides[0] + byte)
-            at, written = 3 * lists[n, _ROW], lists[n, _THEN]
+            first, written = 3 * pieces * lists[n, _ROW], lists[n, _THEN]
             then, idle = _unsigned(min(written, HORIZON)), _unsigned(min(now - written, HORIZON))
             travel = lr * (schedule[then, CARRY] - schedule[idle, RHO_POWER] * carry)
-            w, m, v = load(state, at, width), load(state, at + 1, width), load(state, at + 2, width)
-            store(state, at, w - travel * m / (np.sqrt(v) + schedule[then, EPS]))
-            store(state, at + 1, m * schedule[idle, BETA1_POWER])
-            store(state, at + 2, v * schedule[idle, BETA2_POWER])
+            for piece in range(pieces):
+                w_at = first + piece
+                m_at, v_at = w_at + pieces, w_at + 2 * pieces
+                m, v = load(state, m_at, length), load(state, v_at, length)
+                moved = travel * m / (np.sqrt(v) + schedule[then, EPS])
+                store(state, w_at, load(state, w_at, length) - moved)
+                store(state, m_at, m * schedule[idle, BETA1_POWER])
+                store(state, v_at, v * schedule[idle, BETA2_POWER])
         pooled.fill(0)
         for n in range(reads):
-            row = load(state, 3 * lists[lists[n, _SOURCE], _ROW], width)
-            _add(pooled, lists[n, _PLACE], weights[n] * row, width)
+            row = lists[lists[n, _SOURCE], _ROW]
+            _add(pooled, lists[n, _PLACE], weights[n], state, 3 * row, pieces, length)
 
     @_kernel
     def write(
@@ -169,12 +182,14 @@ def _row_kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
     ) -> None:
         totals[:rows].fill(0)
         for n in range(reads):
-            gradient = weights[n] * load(d_pooled, lists[n, _PLACE], width)
-            _add(totals, lists[n, _SOURCE], gradient, width)
+            _add(totals, lists[n, _SOURCE], weights[n], d_pooled, lists[n, _PLACE], pieces, length)
         step = min(now + 1, HORIZON)
         rate, eps = lr * schedule[step, RATE], schedule[step, EPS]
         for n in range(rows):
-            _advance(state, 3 * lists[n, _ROW], 1, load(totals, n, width), width, rate, eps)
+            first = 3 * pieces * lists[n, _ROW]
+            for piece in range(pieces):
+                gradient = load(totals, n * pieces + piece, length)
+                _advance(state, first + piece, pieces, gradient, length, rate, eps)
             last[lists[n, _ROW]] = now + 1
 
     return read, write
