@@ -34,7 +34,9 @@ class Lookup(nn.Module):
 
 
 class PlainLoop:
-    def __init__(self, layout: Layout, start: Weights, epsilon: float = 1e-8) -> None:
+    def __init__(
+        self, layout: Layout, start: Weights, epsilon: float = 1e-8, fused: bool = False
+    ) -> None:
         self.layout = layout
         self.model = layout.model(layout.params, layout.schema).to(layout.like)
         nn.utils.vector_to_parameters(start.dense.clone(), self.model.parameters())
@@ -50,7 +52,9 @@ class PlainLoop:
             for side, own in enumerate([self.model.user_tables, self.model.item_tables])
         ]
         modules = nn.ModuleList([self.model, *(m for side in self.sides for m in side.values())])
-        self.optimiser = torch.optim.Adam(modules.parameters(), layout.params.lr, eps=epsilon)
+        self.optimiser = torch.optim.Adam(  # False would also turn off torch's default on a GPU
+            modules.parameters(), layout.params.lr, eps=epsilon, fused=fused or None
+        )
 
     def step(self, user: Tensor, item: Tensor, target: Tensor) -> Tensor:
         rows = [
