@@ -51,6 +51,7 @@ class Run:
             log.warning("Using the Ray cluster at %s, from %s.", address, origin)
         elif config.resources.cpus or config.resources.gpus:
             config.resources.check(os.cpu_count() or 1, torch.cuda.device_count())
+        log.debug("Phase: loading")
         data_dir = data_dir or os.environ.get("HARNESS_DATA_DIR")
         plan = make_plan(config, studies, Path(data_dir).expanduser() if data_dir else None)
         invocation = {"sweep": str(sweep), "set": without_frames(dict(overrides)), "demo": demo}
@@ -69,6 +70,7 @@ class Run:
 
     def execute(self, report: bool) -> pd.DataFrame:
         """Compute the fits that are missing or failed before."""
+        log.debug("Phase: writing")
         with self.folder.writing():
             self.folder.write_manifest(self.manifest)
             for dataset in self.plan.datasets.values():
@@ -79,11 +81,14 @@ class Run:
             try:
                 self._train(rows)
             finally:
+                log.debug("Phase: writing")
                 results = self._write_tables(rows)
             if report:
+                log.debug("Phase: report")
                 from harness.reports.build import build_report
 
                 build_report(self.folder)
+        log.debug("Phase: exit")
         return results
 
     def _write_tables(self, rows: dict[str, dict[str, Any]]) -> pd.DataFrame:
@@ -107,7 +112,8 @@ class Run:
         if not pending:
             return
 
-        from harness.cluster.session import run_on_ray
+        log.debug("Phase: Ray's start")
+        from harness.cluster.session import Lost, run_on_ray
         from harness.planning.scheduler import Scheduler
         from harness.progress import Display
 
@@ -140,6 +146,8 @@ class Run:
             for event in events:
                 if event is None:
                     display.devices = scheduler.devices
+                elif isinstance(event, Lost):
+                    display.forget(event.fit_ids)
                 elif not isinstance(event, FitResult):
                     display.advance(event)
                 else:

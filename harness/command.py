@@ -16,6 +16,9 @@ def run_command(body: Callable[[], int]) -> int:
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    if os.environ.get("HARNESS_DEBUG"):
+        log.setLevel(logging.DEBUG)
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return body()

@@ -1,6 +1,6 @@
 """The one progress display: a live line on a terminal, and a line now and then in a log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from time import monotonic
 from typing import Self
 
@@ -65,6 +65,11 @@ class Display:
             if fit := self.pending.get(fit_id):
                 self.forecast.advance(fit, rows, seconds)
                 self.doing[fit_id] = self._name(fit) + (f": {stage} {epoch}" if epoch else "")
+
+    def forget(self, fit_ids: Iterable[str]) -> None:
+        """These fits are not running, and will start again."""
+        for fit_id in fit_ids:
+            self.doing.pop(fit_id, None)
 
     def finish(self, result: FitResult) -> None:
         fit, values = self.pending.pop(result.fit_id), result.values

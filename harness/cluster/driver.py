@@ -54,6 +54,12 @@ class TellParent(tune.Callback):
     def __init__(self, parent: Connection) -> None:
         self.parent = parent
 
+    def on_trial_start(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        self.parent.send(("started", trial.trial_id, None))
+
+    def on_trial_recover(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        self.parent.send(("lost", trial.trial_id, None))
+
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
     ) -> None:

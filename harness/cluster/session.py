@@ -3,6 +3,7 @@
 import logging
 import pickle
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
 from math import ceil, log2
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -21,8 +22,17 @@ from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Node, Trial
 from harness.store.result import FitResult
 
-Events = Generator[Progress | FitResult | None]
 log = logging.getLogger("harness")
+
+
+@dataclass(frozen=True)
+class Lost:
+    """The fits of a trial whose worker is gone."""
+
+    fit_ids: list[str]
+
+
+Events = Generator[Progress | FitResult | Lost | None]
 
 
 def run_on_ray(
@@ -76,9 +86,15 @@ def _serve(driver: Connection, scheduler: Scheduler, announce: bool) -> Events:
                 if isinstance(event, FitResult):
                     live[name][1].add(event.fit_id)
                 yield event
+        elif kind == "started":
+            log.debug("Phase: fitting")
         else:
-            lost = FitError(f"its worker was lost on every try: {content}")
-            yield from (failure(fit, lost) for fit in scheduler.ended(*live.pop(name)))
+            if kind == "lost" or content:
+                yield Lost([fit.id for fit in live[name][0].fits])
+            if kind == "ended":
+                lost = FitError(f"its worker was lost on every try: {content}")
+                yield from (failure(fit, lost) for fit in scheduler.ended(*live.pop(name)))
+    log.debug("Phase: Ray's end")
     driver.recv()
     driver.send("finished")
 
