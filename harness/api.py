@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 
 from harness.cluster.address import choose_address, refuse_temporary_output
+from harness.collector import collector_paused
 from harness.config.datasets import without_frames
 from harness.config.loading import load_sweep
 from harness.planning.plan import Plan, make_plan
@@ -79,15 +80,13 @@ class Run:
             # At once, so that not even a kill leaves the results of another sweep.
             self._write_tables(rows)
             try:
-                self._train(rows)
+                self._train(rows, report)
             finally:
                 log.debug("Phase: writing")
                 results = self._write_tables(rows)
             if report:
                 log.debug("Phase: report")
-                from harness.reports.build import build_report
-
-                build_report(self.folder)
+                _load_reporter()(self.folder)
         log.debug("Phase: exit")
         return results
 
@@ -98,7 +97,7 @@ class Run:
         self.folder.write_candidates(searched)
         return results
 
-    def _train(self, rows: dict[str, dict[str, Any]]) -> None:
+    def _train(self, rows: dict[str, dict[str, Any]], report: bool) -> None:
         def keep(result: FitResult) -> None:
             self.folder.write_fit(result)
             rows[result.fit_id] = as_row(result)
@@ -113,9 +112,10 @@ class Run:
             return
 
         log.debug("Phase: Ray's start")
-        from harness.cluster.session import Lost, run_on_ray
-        from harness.planning.scheduler import Scheduler
-        from harness.progress import Display
+        with collector_paused():
+            from harness.cluster.session import Lost, Starting, run_on_ray
+            from harness.planning.scheduler import Scheduler
+            from harness.progress import Display
 
         searches = Coordinator(self.plan, self.folder, {*done, *self.plan.refused})
         ended, budget = searches.tally()
@@ -144,7 +144,10 @@ class Run:
         )
         with closing(events), display:
             for event in events:
-                if event is None:
+                if isinstance(event, Starting):
+                    if report:  # while there is nothing else to do
+                        _load_reporter()
+                elif event is None:
                     display.devices = scheduler.devices
                 elif isinstance(event, Lost):
                     display.forget(event.fit_ids)
@@ -153,6 +156,13 @@ class Run:
                 else:
                     take([event])
                 display.refresh()
+
+
+def _load_reporter() -> Callable[[RunFolder], Path]:
+    with collector_paused():
+        from harness.reports.build import build_report
+
+    return build_report
 
 
 def _finished(rows: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -6,12 +6,14 @@ import signal
 import sys
 from collections.abc import Callable
 
+from harness.collector import skip_last_collection
 from harness.errors import ClusterError, InputError
 
 OK, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 
 def run_command(body: Callable[[], int]) -> int:
+    skip_last_collection()
     log = logging.getLogger("harness")
     handler = logging.StreamHandler()
     log.addHandler(handler)

@@ -4,12 +4,14 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from harness.collector import collector_paused
 from harness.command import OK, run_command
 
 
 def _report(run_dir: str) -> int:
-    from harness.reports.build import build_report
-    from harness.store.folder import RunFolder
+    with collector_paused():
+        from harness.reports.build import build_report
+        from harness.store.folder import RunFolder
 
     print(f"Report: {build_report(RunFolder(run_dir))}")
     return OK

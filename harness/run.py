@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from harness.collector import collector_paused
 from harness.command import FAILED, OK, run_command
 
 
@@ -32,9 +33,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from harness import summary
-    from harness.api import Run
-    from harness.config.reading import parse_override
+    with collector_paused():
+        from harness import summary
+        from harness.api import Run
+        from harness.config.reading import parse_override
 
     overrides = dict(map(parse_override, options.set))
     run = Run.prepare(

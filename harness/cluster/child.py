@@ -38,6 +38,9 @@ def _environment(local: bool) -> dict[str, str]:
         found |= WORKER_ENVIRONMENT | {
             # Ray would otherwise listen on every interface, and look up its address by public DNS.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            # Tune's workers have an environment of their own, and cannot use those started ahead.
+            "RAY_enable_worker_prestart": "0",
+            "RAY_prestart_worker_first_driver": "0",
             # A token of its own, so that Ray leaves none in the user's home folder.
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),

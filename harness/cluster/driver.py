@@ -13,13 +13,16 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import ray
-from ray import tune
-from ray._private import node, utils
-from ray.tune.search import Searcher
-
 import harness
-from harness.cluster.worker import Worker
+from harness.collector import collector_paused, skip_last_collection
+
+with collector_paused():
+    import ray
+    from ray import tune
+    from ray._private import node, utils
+    from ray.tune.search import Searcher
+
+    from harness.cluster.worker import Worker
 
 RETRIES = 2
 
@@ -84,6 +87,10 @@ def _start_local(settings: dict[str, Any], scratch: str) -> None:
     if not hasattr(node.Node, "start_api_server"):
         raise RuntimeError(f"Ray {ray.__version__} cannot be kept from contacting other hosts")
     node.Node.start_api_server = _skip_dashboard  # type: ignore[method-assign]
+    # These two only save time. One machine needs no autoscaler, and without the dashboard's
+    # libraries Ray starts the small form of its agent, which the workers have to wait for.
+    node.Node.start_monitor = lambda self: None  # type: ignore[method-assign]
+    sys.modules["ray.dashboard.optional_deps"] = None  # type: ignore[assignment]
     cpus = max(1, int(utils.get_num_cpus(override_docker_cpu_warning=True)))
     if hasattr(os, "sched_getaffinity"):  # Ray ignores taskset and Slurm's allotments
         cpus = min(cpus, len(os.sched_getaffinity(0)))
@@ -144,4 +151,5 @@ def main(parent: Connection, scratch: str) -> None:
 
 
 if __name__ == "__main__":
+    skip_last_collection()
     main(Connection(int(sys.argv[1])), sys.argv[2])

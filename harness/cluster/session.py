@@ -25,6 +25,10 @@ from harness.store.result import FitResult
 log = logging.getLogger("harness")
 
 
+class Starting:
+    """Ray has all that it needs to start, which takes it a few seconds."""
+
+
 @dataclass(frozen=True)
 class Lost:
     """The fits of a trial whose worker is gone."""
@@ -32,7 +36,7 @@ class Lost:
     fit_ids: list[str]
 
 
-Events = Generator[Progress | FitResult | Lost | None]
+Events = Generator[Progress | FitResult | Starting | Lost | None]
 
 
 def run_on_ray(
@@ -54,6 +58,7 @@ def run_on_ray(
         try:
             driver.send(settings)
             driver.send_bytes(pickle.dumps(dict(datasets)))
+            yield Starting()
             if problem := driver.recv():
                 kind = InputError if address else ClusterError
                 action = f"join the Ray cluster at {address}" if address else "start Ray"

@@ -1,14 +1,18 @@
 """The Tune trainable: it runs a trial, and hands its events to the driver as bytes."""
 
+import gc
 import pickle
 import queue
 import threading
 import time
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import ray
 from ray import tune
+
+from harness.collector import skip_last_collection
 
 _REPORT_SECONDS = 1.0
 
@@ -17,6 +21,9 @@ class Worker(tune.Trainable):
     """Trains on a thread of its own, so that it never waits for the driver."""
 
     def setup(self, config: dict[str, Any], shared: Any = None) -> None:
+        gc.disable()  # until the first event, by when the libraries have loaded: see `collector.py`
+        skip_last_collection()
+        import_module("harness.fitting.trial")  # so that a worker that has started is ready
         self.datasets = pickle.loads(shared)
         self.reset_config(config)
 
@@ -51,6 +58,7 @@ class Worker(tune.Trainable):
         with suppress(queue.Empty):
             while not done:
                 event = self.events.get(timeout=max(0, deadline - time.monotonic()))
+                gc.enable()
                 if isinstance(event, BaseException):
                     if not batch:
                         raise event
