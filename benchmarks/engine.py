@@ -1,89 +1,88 @@
-"""The engine beside the plain loop, on one core: python -m benchmarks.engine [MODEL ...]
-
-Both run in this process, with one thread and the workers' allocator settings, and take turns, so
-that a noisy machine slows both. The engine's time includes shuffling and drawing negatives; the
-plain loop gets its batches ready-made. Compiling and evaluation count for neither.
-"""
+"""The engine beside plain loops, on one core and on two: python -m benchmarks.engine [MODEL ...]"""
 
 import argparse
-import os
-import sys
 from collections.abc import Iterator
-from pathlib import Path
-from time import perf_counter
 
-import torch
+from benchmarks import sharing
+from benchmarks.contenders import (
+    DEFAULT_ADAM,
+    ENGINE,
+    KINDS,
+    Shape,
+    Task,
+    make_contender,
+    train_in_turns,
+)
+from benchmarks.machine import become_a_worker, cores
+from benchmarks.markdown import at_least, print_section, print_table
 
-from benchmarks.plain_loop import PlainLoop
-from harness.api import Run
-from harness.engine.batches import Batches
-from harness.fitting.outcomes import make_judge
-from harness.fitting.stacked import make_job, make_trainer
-from harness.fitting.trial import WORKER_ENVIRONMENT
-from harness.planning.trials import Cohort
-from harness.store.manifest import processor_name
-
-PLAIN_STEPS_A_TURN = 40
+TARGETS = {"gmf": 8, "gmf_mlp": 7, "ifdnamf": 4}
+Qualities = dict[tuple[str, str], dict[str, str]]
 
 
-def measure(run: Run, label: str, seconds: float, compiled: bool) -> tuple[float, float]:
-    """Rows a second: the plain loop's, and the engine's over a whole cohort."""
-    fits = tuple(fit for fit in run.plan.fits if fit.recipe.label == label)
-    (dataset,) = run.plan.datasets.values()
-    jobs = [make_job(fit, make_judge(fit, dataset)) for fit in fits]
-    trainer = make_trainer(Cohort(fits, compiled), dataset, torch.device("cpu"))
-    loop = PlainLoop(trainer.layout, trainer.layout.initial_weights(0))
-    block = next(Batches(trainer.layout, jobs[0].train, 0).epoch())
-    size = jobs[0].params.batch_size
-    batches = list(zip(*(column[:, :size] for column in block[:3]), strict=True))
+def comparison(rate: float, engine: float | None, target: float | None = None) -> dict[str, str]:
+    """A contender's rate, and the engine's lead over it. `engine` is None on the engine's row."""
+    lead = at_least((engine or 0) / rate, target)
+    return {
+        "M rows/s": f"{rate / 1e6:.3f}",
+        "Engine's lead": lead["Ratio"] if engine else "",
+        "Target": lead["Target"],
+    }
 
-    def turns() -> Iterator[tuple[float, float, float, float]]:
-        plain_rows, plain_seconds = 0, 0.0
-        for _ in trainer.train(jobs):
-            began = perf_counter()
-            for _ in range(PLAIN_STEPS_A_TURN):
-                loop.step(*batches[plain_rows // size % len(batches)])
-                plain_rows += size
-            plain_seconds += perf_counter() - began
-            rows, spent = sum(job.rows for job in jobs), sum(job.train_seconds for job in jobs)
-            yield plain_rows, plain_seconds, rows, spent
 
-    totals = turns()
-    first = last = next(totals)  # the first turn warms up
-    for last in totals:
-        if last[3] - first[3] > seconds:
-            break
-    plain_rows, plain_seconds, rows, spent = (b - a for a, b in zip(first, last, strict=True))
-    return plain_rows / plain_seconds, rows / spent
+def one_core(tasks: dict[str, Task], shape: Shape, qualities: Qualities) -> Iterator[dict]:
+    for model, task in tasks.items():
+        contenders = {kind: make_contender(kind, task) for kind in KINDS}
+        train_in_turns(*contenders.values())
+        for kind, contender in contenders.items():
+            qualities[model, kind] = task.quality(contender.scorer())
+            engine = None if kind == ENGINE else contenders[ENGINE].rate
+            target = shape.target(TARGETS.get(model)) if kind == DEFAULT_ADAM else None
+            names = {"Model": f"`{model}`", "Trained by": kind}
+            yield names | qualities[model, kind] | comparison(contender.rate, engine, target)
+
+
+def two_cores(
+    models: list[str], shape: Shape, seconds: float, qualities: Qualities
+) -> Iterator[dict]:
+    with sharing.sharers() as sharers:
+        for model in models:
+            found = {kind: sharers.best(model, shape, kind, seconds) for kind in KINDS}
+            for kind, (rate, way) in found.items():
+                figures = comparison(rate, None if kind == ENGINE else found[ENGINE][0])
+                del figures["Target"]
+                names = {"Model": f"`{model}`", "Trained by": kind, "Processes × threads": way}
+                yield names | qualities[model, kind] | figures
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["gmf", "gmf_mlp", "ifdnamf"])
-    parser.add_argument("--data-dir", type=Path)
-    parser.add_argument("--dataset", default="ml-1m")
-    parser.add_argument("--dim", type=int, default=40)
-    parser.add_argument("--cohort", type=int, default=4)
-    parser.add_argument("--seconds", type=float, default=15, help="of the engine's, per model")
-    parser.add_argument("--no-compile", action="store_true")
+    parser.add_argument("models", nargs="*", default=list(TARGETS))
+    Shape.add_options(parser)
+    parser.add_argument("--seconds", type=float, default=5, help="a row on two cores; 0 for none")
     options = parser.parse_args()
-    if not WORKER_ENVIRONMENT.items() <= os.environ.items():  # glibc reads them at start-up
-        os.execve(sys.executable, sys.orig_argv, os.environ | WORKER_ENVIRONMENT)
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
+    become_a_worker()
+    shape = Shape.from_options(options)
+    tasks = {model: Task(model, shape) for model in options.models}
 
-    changes = {
-        "datasets": [options.dataset],
-        "models": options.models,
-        "repeats": options.cohort,
-        "params.dim": options.dim,
-    }
-    run = Run.prepare("ranking", None, options.data_dir, changes, demo=False)
-    print(f"{options.dataset}, dim {options.dim}, cohort of {options.cohort}; {processor_name()}")
-    print(f"{'model':<12}{'plain M rows/s':>16}{'engine M rows/s':>17}{'ratio':>8}")
-    for label in options.models:
-        plain, engine = measure(run, label, options.seconds, not options.no_compile)
-        print(f"{label:<12}{plain / 1e6:>16.3f}{engine / 1e6:>17.3f}{engine / plain:>7.1f}×")
+    print_section(
+        "Training rate on one core",
+        f"{tasks[options.models[0]].describe()} The engine trains a compiled cohort of "
+        f"{shape.cohort}. The plain loop is one model, eager, with `nn.Embedding` and "
+        "`torch.optim.Adam`, and has the engine's initial weights, sampler and allocator settings. "
+        "The three take turns in one process.",
+    )
+    qualities: Qualities = {}
+    print_table(one_core(tasks, shape, qualities))
+    if options.seconds and len(cores()) >= sharing.CORES:
+        ways = ", ".join(f"{count} × {threads}" for count, threads in sharing.PLAIN_WAYS)
+        print_section(
+            "Training rate on two cores",
+            "The same fits, in processes that train at the same time. The plain loops get the best "
+            f"of {ways} processes × threads. Each row is timed for {options.seconds:g} s in all, "
+            "so the quality is that of the whole training on one core.",
+        )
+        print_table(two_cores(options.models, shape, options.seconds, qualities))
 
 
 if __name__ == "__main__":

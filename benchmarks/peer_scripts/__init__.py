@@ -1,0 +1,1 @@
+"""What runs inside the peers' own environments, where the harness is not installed."""
