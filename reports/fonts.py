@@ -1,11 +1,15 @@
-"""Finds installed fonts for the characters that Matplotlib's own font lacks."""
+"""Finds installed fonts for the characters that Matplotlib's own font lacks, and embeds them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+from fontTools.subset import Options  # type: ignore[import-untyped]
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
 _BASE = "DejaVu Sans"
+_SHAPING_TABLES = ["GDEF", "GPOS", "GSUB", "MATH", "kern"]
 
 
 @dataclass(frozen=True)
@@ -32,3 +36,18 @@ def fonts_for(text: str) -> Fonts:
         if not missing:
             break
     return Fonts(families, sorted(missing))
+
+
+@contextmanager
+def without_shaping_tables() -> Iterator[None]:
+    """A PDF places each glyph itself, so its fonts need no tables for that.
+
+    Cutting them down to a figure's glyphs would take half the time of saving it, and Matplotlib has
+    no setting to drop them. If fontTools renames its list, saving is only slower.
+    """
+    dropped = getattr(Options, "_drop_tables_default", [])
+    dropped += _SHAPING_TABLES
+    try:
+        yield
+    finally:
+        del dropped[-len(_SHAPING_TABLES) :]

@@ -14,7 +14,7 @@ import typst
 
 from harness.atomic import write_atomically
 from harness.reports.document import MARK, Block, Chart, Table
-from harness.reports.fonts import Fonts
+from harness.reports.fonts import Fonts, without_shaping_tables
 from harness.reports.latex import latex_document, latex_table
 from harness.reports.plain_formats import csv, markdown
 
@@ -65,7 +65,8 @@ def _chart_files(chart: Chart) -> dict[str, bytes]:
         engine.execute(figure)
         figure.set_layout_engine(None)
     figure.savefig(png, format="png")
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    with without_shaping_tables():
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return {"png": png.getvalue(), "pdf": pdf.getvalue(), "csv": csv(chart.data).encode()}
 
 

@@ -6,7 +6,6 @@ from math import isfinite, nan, sqrt
 
 import numpy as np
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
 from threadpoolctl import ThreadpoolController
 
 ALPHA = 0.05
@@ -127,9 +126,10 @@ class Bootstrap:
 
 def holm(p_values: Sequence[float]) -> np.ndarray:
     """A test that could not be made stays NaN, and still counts in the family."""
-    if not p_values:
-        return np.empty(0)
-    adjusted = multipletests(np.nan_to_num(p_values, nan=1.0), method="holm")[1]
+    adjusted = np.nan_to_num(np.array(p_values, dtype=float), nan=1.0)
+    order = np.argsort(adjusted)
+    remaining = np.arange(len(order), 0, -1)
+    adjusted[order] = np.maximum.accumulate(adjusted[order] * remaining).clip(max=1)
     return np.where(np.isnan(p_values), nan, adjusted)
 
 

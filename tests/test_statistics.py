@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
+from statsmodels.stats.multitest import multipletests
 
 from harness.reports.statistics import ALPHA, Bootstrap, CorrectedT, anova, holm
 
@@ -100,6 +101,12 @@ def test_without_variance_there_is_no_interval_and_no_test(method):
 def test_holms_adjustment_counts_the_tests_that_could_not_be_made():
     adjusted = holm([0.04, 0.01, np.nan, 0.03])
     assert adjusted == pytest.approx([0.09, 0.04, np.nan, 0.09], nan_ok=True)
+
+
+def test_holms_adjustment_matches_statsmodels():
+    p_values = (np.random.default_rng(0).random(40) ** 4).round(3).tolist()
+    assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
+    assert not len(holm([]))
 
 
 @pytest.mark.parametrize("shape", [(20, 2), (5, 7)])
