@@ -22,6 +22,7 @@ PARTS = {
     "validation_seconds": "Validation",
     "test_seconds": "Test",
 }
+_SLOW = "book-crossing-full"  # it scores 870 million pairs a fit, so it runs only by name
 _ENDS = ["gmf", "ifdnamf"]  # the cheapest stacked model and the dearest
 
 
@@ -31,12 +32,11 @@ def sweeps() -> dict[str, dict[str, Any]]:
         models = [name for name in MODELS if find_model(name).task == task]
         for data in "ml-100k", "ml-1m":
             found[f"{task}-{data}"] = {"task": task, "datasets": [data], "models": models}
+    books = {"datasets": [{"name": "book-crossing", "params": {"dim": 20}}], "models": _ENDS}
     return found | {
         "dim-ml-1m": {"datasets": ["ml-1m"], "models": _ENDS, "grid": {"dim": [10, 80]}},
-        "book-crossing": {
-            "datasets": [{"name": "book-crossing", "params": {"dim": 20}}],
-            "models": _ENDS,
-        },
+        "book-crossing": books | {"protocol": {"full": False}},
+        _SLOW: books,
         "search-ml-100k": {"datasets": ["ml-100k"], "models": ["gmf"], "search": {"trials": 16}},
     }
 
@@ -46,7 +46,7 @@ def shortened(sweep: dict[str, Any]) -> dict[str, Any]:
     large = sweep["datasets"] != ["ml-100k"]
     return sweep | {
         "params": {name: value for name, value in SHORT.items() if name in known},
-        "protocol": {"refit": False},
+        "protocol": sweep.get("protocol", {}) | {"refit": False},
         "repeats": 1,
         "resources": {"cpus": 1, "gpus": 0, "compile": large},
     }
@@ -99,8 +99,8 @@ def _by_model(name: str, fits: pd.DataFrame, swept: list[str]) -> Iterator[dict[
 def main() -> None:
     known = sweeps()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="*", default=list(known), help=", ".join(known))
-    names = parser.parse_args().runs
+    parser.add_argument("runs", nargs="*", help=", ".join(known))
+    names = parser.parse_args().runs or [name for name in known if name != _SLOW]
     if not known.keys() >= set(names):
         parser.error(f"the runs are {', '.join(known)}")
     short = ", ".join(f"`{name}` {value}" for name, value in SHORT.items())
@@ -110,8 +110,9 @@ def main() -> None:
         f"are far shorter than real ones: {short}, one repeat and no refit. So training and "
         "validation grow with a real sweep, and the rest hardly does. Stacked models are compiled, "
         "or taken from the compiler's cache, except on ml-100k, where they are only traced. Ray's "
-        "start includes the worker's. The test includes the full catalogue. Between is what else "
-        "passes until the last fit: splitting, setting up, searching and delivering each fit.",
+        "start includes the worker's. The test includes the full catalogue, except in the run "
+        "book-crossing. Between is what else passes until the last fit: splitting, setting up, "
+        "searching and delivering each fit.",
     )
     models: list[dict[str, str]] = []
     absent: list[str] = []
