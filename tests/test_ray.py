@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import psutil
@@ -16,6 +17,7 @@ import harness
 from benchmarks.kills import survive_kills
 from harness import run
 from harness.cluster import session
+from harness.planning.trials import Node
 from tests.builders import run_without_ray, write_sweep
 from tests.hosts import Host, require_namespaces, wait_until
 
@@ -68,6 +70,16 @@ def test_a_full_disk_and_a_failed_fit_give_status_1_and_are_left_to_do(tmp_path,
     assert harness.load_results(out)["status"].tolist() == ["ok", "failed", "ok"]
     preview = harness.run_sweep(sweep, out=out, dry_run=True)
     assert preview["status"].tolist() == ["ok", "pending", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("node_gb", "asked_gb"), [(64, [2, 2, 2, 8]), (6, [1.5, 1.5, 2, 6]), (2, [1, 2, 2, 2])]
+)
+def test_small_trials_ask_for_the_same_memory_so_that_they_share_workers(node_gb, asked_gb):
+    trials = [SimpleNamespace(device="cpu", host_bytes=gb * 1e9) for gb in (0.7, 1.2, 1.9, 5)]
+    nodes = [Node(4, memory=node_gb * 1e9), Node(0, memory=1e9)]
+    requests = [session._configure(trial, nodes)["resources"]["memory"] for trial in trials]
+    assert requests == [gb * 1e9 for gb in asked_gb]
 
 
 def endless_run(tmp_path):

@@ -23,6 +23,7 @@ from harness.planning.trials import Node, Trial
 from harness.store.result import FitResult
 
 log = logging.getLogger("harness")
+_USUAL_BYTES = 2e9
 
 
 class Starting:
@@ -106,9 +107,12 @@ def _serve(driver: Connection, scheduler: Scheduler, announce: bool) -> Events:
 
 def _configure(trial: Trial, nodes: Sequence[Node]) -> dict[str, Any]:
     gpus = int(trial.device == "cuda")
-    # In powers of two, since Tune reuses a worker only for the same request. And no more than a
-    # node has, since such a request would wait for ever.
-    memory = 2 ** ceil(log2(trial.host_bytes / 1e9)) * 1e9
+    # Tune reuses a worker only for the same request, and a new one takes seconds. So small trials
+    # all ask for one amount, which every core can have, and the others for a power of two.
+    memory = min([_USUAL_BYTES, *(node.memory / node.cores for node in nodes if node.cores)])
+    if trial.host_bytes > memory:
+        memory = 2 ** ceil(log2(trial.host_bytes / 1e9)) * 1e9
+    # No more than a node has, since such a request would wait for ever.
     most = max((node.memory for node in nodes if node.cores and node.gpus >= gpus), default=memory)
     resources = {"cpu": 1, "gpu": gpus, "memory": int(min(memory, most))}
     return {"resources": resources, "payload": pickle.dumps(trial)}
