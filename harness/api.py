@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 
 from harness.cluster.address import choose_address, refuse_temporary_output
+from harness.collector import collector_paused
 from harness.config.datasets import without_frames
 from harness.config.loading import load_sweep
 from harness.planning.plan import Plan, make_plan
@@ -51,6 +52,7 @@ class Run:
             log.warning("Using the Ray cluster at %s, from %s.", address, origin)
         elif config.resources.cpus or config.resources.gpus:
             config.resources.check(os.cpu_count() or 1, torch.cuda.device_count())
+        log.debug("Phase: loading")
         data_dir = data_dir or os.environ.get("HARNESS_DATA_DIR")
         plan = make_plan(config, studies, Path(data_dir).expanduser() if data_dir else None)
         invocation = {"sweep": str(sweep), "set": without_frames(dict(overrides)), "demo": demo}
@@ -69,6 +71,7 @@ class Run:
 
     def execute(self, report: bool) -> pd.DataFrame:
         """Compute the fits that are missing or failed before."""
+        log.debug("Phase: writing")
         with self.folder.writing():
             self.folder.write_manifest(self.manifest)
             for dataset in self.plan.datasets.values():
@@ -77,13 +80,14 @@ class Run:
             # At once, so that not even a kill leaves the results of another sweep.
             self._write_tables(rows)
             try:
-                self._train(rows)
+                self._train(rows, report)
             finally:
+                log.debug("Phase: writing")
                 results = self._write_tables(rows)
             if report:
-                from harness.reports.build import build_report
-
-                build_report(self.folder)
+                log.debug("Phase: report")
+                _load_reporter()(self.folder)
+        log.debug("Phase: exit")
         return results
 
     def _write_tables(self, rows: dict[str, dict[str, Any]]) -> pd.DataFrame:
@@ -93,7 +97,7 @@ class Run:
         self.folder.write_candidates(searched)
         return results
 
-    def _train(self, rows: dict[str, dict[str, Any]]) -> None:
+    def _train(self, rows: dict[str, dict[str, Any]], report: bool) -> None:
         def keep(result: FitResult) -> None:
             self.folder.write_fit(result)
             rows[result.fit_id] = as_row(result)
@@ -107,9 +111,11 @@ class Run:
         if not pending:
             return
 
-        from harness.cluster.session import run_on_ray
-        from harness.planning.scheduler import Scheduler
-        from harness.progress import Display
+        log.debug("Phase: Ray's start")
+        with collector_paused():
+            from harness.cluster.session import Lost, Starting, run_on_ray
+            from harness.planning.scheduler import Scheduler
+            from harness.progress import Display
 
         searches = Coordinator(self.plan, self.folder, {*done, *self.plan.refused})
         ended, budget = searches.tally()
@@ -138,13 +144,25 @@ class Run:
         )
         with closing(events), display:
             for event in events:
-                if event is None:
+                if isinstance(event, Starting):
+                    if report:  # while there is nothing else to do
+                        _load_reporter()
+                elif event is None:
                     display.devices = scheduler.devices
+                elif isinstance(event, Lost):
+                    display.forget(event.fit_ids)
                 elif not isinstance(event, FitResult):
                     display.advance(event)
                 else:
                     take([event])
                 display.refresh()
+
+
+def _load_reporter() -> Callable[[RunFolder], Path]:
+    with collector_paused():
+        from harness.reports.build import build_report
+
+    return build_report
 
 
 def _finished(rows: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -6,16 +6,21 @@ import signal
 import sys
 from collections.abc import Callable
 
+from harness.collector import skip_last_collection
 from harness.errors import ClusterError, InputError
 
 OK, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 
 def run_command(body: Callable[[], int]) -> int:
+    skip_last_collection()
     log = logging.getLogger("harness")
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    if os.environ.get("HARNESS_DEBUG"):
+        log.setLevel(logging.DEBUG)
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return body()

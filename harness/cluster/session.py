@@ -3,6 +3,7 @@
 import logging
 import pickle
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
 from math import ceil, log2
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -21,8 +22,22 @@ from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Node, Trial
 from harness.store.result import FitResult
 
-Events = Generator[Progress | FitResult | None]
 log = logging.getLogger("harness")
+_USUAL_BYTES = 2e9
+
+
+class Starting:
+    """Ray has all that it needs to start, which takes it a few seconds."""
+
+
+@dataclass(frozen=True)
+class Lost:
+    """The fits of a trial whose worker is gone."""
+
+    fit_ids: list[str]
+
+
+Events = Generator[Progress | FitResult | Starting | Lost | None]
 
 
 def run_on_ray(
@@ -44,6 +59,7 @@ def run_on_ray(
         try:
             driver.send(settings)
             driver.send_bytes(pickle.dumps(dict(datasets)))
+            yield Starting()
             if problem := driver.recv():
                 kind = InputError if address else ClusterError
                 action = f"join the Ray cluster at {address}" if address else "start Ray"
@@ -76,18 +92,27 @@ def _serve(driver: Connection, scheduler: Scheduler, announce: bool) -> Events:
                 if isinstance(event, FitResult):
                     live[name][1].add(event.fit_id)
                 yield event
+        elif kind == "started":
+            log.debug("Phase: fitting")
         else:
-            lost = FitError(f"its worker was lost on every try: {content}")
-            yield from (failure(fit, lost) for fit in scheduler.ended(*live.pop(name)))
+            if kind == "lost" or content:
+                yield Lost([fit.id for fit in live[name][0].fits])
+            if kind == "ended":
+                lost = FitError(f"its worker was lost on every try: {content}")
+                yield from (failure(fit, lost) for fit in scheduler.ended(*live.pop(name)))
+    log.debug("Phase: Ray's end")
     driver.recv()
     driver.send("finished")
 
 
 def _configure(trial: Trial, nodes: Sequence[Node]) -> dict[str, Any]:
     gpus = int(trial.device == "cuda")
-    # In powers of two, since Tune reuses a worker only for the same request. And no more than a
-    # node has, since such a request would wait for ever.
-    memory = 2 ** ceil(log2(trial.host_bytes / 1e9)) * 1e9
+    # Tune reuses a worker only for the same request, and a new one takes seconds. So small trials
+    # all ask for one amount, which every core can have, and the others for a power of two.
+    memory = min([_USUAL_BYTES, *(node.memory / node.cores for node in nodes if node.cores)])
+    if trial.host_bytes > memory:
+        memory = 2 ** ceil(log2(trial.host_bytes / 1e9)) * 1e9
+    # No more than a node has, since such a request would wait for ever.
     most = max((node.memory for node in nodes if node.cores and node.gpus >= gpus), default=memory)
     resources = {"cpu": 1, "gpu": gpus, "memory": int(min(memory, most))}
     return {"resources": resources, "payload": pickle.dumps(trial)}
