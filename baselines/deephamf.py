@@ -44,7 +44,7 @@ class DeepHAMF(IdModel):
     space = IdModel.space | {"l2": Range(low=0.01, high=1, log=True)}
     task = "rating"
     reconstruction = True
-    cost = 3.5
+    cost = 1.4
 
     def __init__(self, params: DeepHAMFParams, schema: Schema) -> None:
         super().__init__(params, schema)

@@ -18,7 +18,7 @@ class DNNMF(IdModel):
     space = IdModel.space | {"l2": Range(low=0.01, high=1, log=True)}
     task = "rating"
     reconstruction = True
-    cost = 0.9
+    cost = 0.43
 
     def __init__(self, params: DNNMFParams, schema: Schema) -> None:
         super().__init__(params, schema)

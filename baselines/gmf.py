@@ -8,7 +8,7 @@ from harness.models.layers import EmbeddingParams, IdModel, Projection
 
 class GMF(IdModel):
     Params = EmbeddingParams
-    cost = 0.3
+    cost = 0.18
 
     def __init__(self, params: EmbeddingParams, schema: Schema) -> None:
         super().__init__(params, schema)

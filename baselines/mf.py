@@ -9,7 +9,7 @@ from harness.models.layers import EmbeddingParams, IdModel
 
 class MF(IdModel):
     Params = EmbeddingParams
-    cost = 0.4
+    cost = 0.3
 
     def __init__(self, params: EmbeddingParams, schema: Schema) -> None:
         super().__init__(params, schema)

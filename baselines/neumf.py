@@ -8,7 +8,7 @@ from harness.models.layers import IdModel, Projection, Tower, TowerParams, join
 
 class NeuMF(IdModel):
     Params = TowerParams
-    cost = 1.3
+    cost = 0.6
 
     def __init__(self, params: TowerParams, schema: Schema) -> None:
         super().__init__(params, schema)

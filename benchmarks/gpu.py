@@ -108,9 +108,7 @@ def main() -> None:
         pipe.recv()
 
     print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores, torch {torch.__version__}\n")
-    print(
-        f"| Model | Trained by | M rows/s | Harness ÷ this | HR@10 at step {EQUAL_STEPS:,} |"
-    )
+    print(f"| Model | Trained by | M rows/s | Harness ÷ this | HR@10 at step {EQUAL_STEPS:,} |")
     print("|---|---|---|---|---|")
     notes = []
     for model, case in cases.items():

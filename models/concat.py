@@ -17,7 +17,7 @@ class Join(nn.Module):
 
 
 class Concat(FusionModel):
-    cost = 2.0
+    cost = 1.1
 
     def fusion(self, fields: int, params: TowerParams) -> nn.Module:
         return Join(fields, params)

@@ -8,7 +8,7 @@ from harness.models.layers import IdModel, Tower, TowerParams
 
 class GMFMLP(IdModel):
     Params = TowerParams
-    cost = 0.8
+    cost = 0.37
 
     def __init__(self, params: TowerParams, schema: Schema) -> None:
         super().__init__(params, schema)

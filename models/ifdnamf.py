@@ -34,7 +34,7 @@ class PairAttention(nn.Module):
 
 class IFDNAMF(FusionModel):
     Params = IFDNAMFParams
-    cost = 3.0
+    cost = 1.1
 
     def fusion(self, fields: int, params: IFDNAMFParams) -> nn.Module:
         return PairAttention(params)

@@ -32,7 +32,7 @@ class PairSum(nn.Module):
 
 class SumPooling(FusionModel):
     Params = SumPoolingParams
-    cost = 1.5
+    cost = 0.75
 
     def fusion(self, fields: int, params: SumPoolingParams) -> nn.Module:
         return PairSum(1 / comb(fields, 2) if params.pooling == "mean" else 1.0)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from harness.engine import replay, small_matmul
+from harness.engine import recording, small_matmul
 from harness.engine.batches import Batches, Block
 from harness.engine.cpu_stack import CpuStack
 from harness.engine.device_stack import DeviceStack
@@ -54,9 +54,9 @@ def with_sorting(x, weights):
 @pytest.mark.parametrize("kernels_are_seen", [True, False])
 def test_a_replay_follows_its_inputs(kernels_are_seen, monkeypatch):
     if not kernels_are_seen:
-        monkeypatch.setattr(replay, "_KERNEL", "another name")
+        monkeypatch.setattr(recording, "_KERNEL", "another name")
     inputs = [torch.zeros(1, 8, 3), torch.zeros(1, 3, 5)]
-    call = replay.record(trace(with_sorting, inputs, compiled=True), inputs)
+    call = recording.record(trace(with_sorting, inputs, compiled=True), inputs)
     assert (call()[0] is call()[0]) == kernels_are_seen
     for _ in range(2):
         for x in inputs:
@@ -69,7 +69,7 @@ def test_graphs_that_differ_only_in_a_constant_are_not_confused():
     for constant in torch.rand(2, 64):
         inputs = [torch.zeros(64)]
         graph = trace(lambda x: (x + constant,), inputs, compiled=True)  # noqa: B023
-        (found,) = replay.record(graph, inputs)()
+        (found,) = recording.record(graph, inputs)()
         assert torch.equal(torch.tensor(found), inputs[0] + constant)
 
 
@@ -108,7 +108,7 @@ def test_a_compiled_fit_is_bit_equal_in_stacks_of_any_width_which_share_one_repl
     together = trained(stack, [0, 1, 2])
     torch.testing.assert_close(together[2], alone, rtol=0, atol=0)
     assert stack.compile_seconds == seconds
-    (graph,) = stack._traces.values()
+    (graph,) = stack._built.values()
     assert graph.gradient()[1] is graph.gradient()[1]
     eager = trained(CpuStack(layout, compiled=False), [0, 1, 2])
     torch.testing.assert_close(together, eager, rtol=0, atol=1e-4)

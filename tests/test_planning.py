@@ -126,7 +126,7 @@ def test_cohorts_shrink_for_many_cores_little_memory_and_long_fits():
     assert lanes(Node(2)) == 4
     assert lanes(Node(16)) == 2
     assert lanes(Node(2, memory=6e9), model_bytes=1e9) == 2
-    assert lanes(Node(2), interactions=1_000_000) == 1
+    assert lanes(Node(2), interactions=3_000_000) == 1
 
 
 def take(scheduler, *nodes):

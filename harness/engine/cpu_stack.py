@@ -5,8 +5,6 @@ A lane's step then stays in the core's cache, and stacks of every width share th
 Not compiled, an operator's overhead is what costs, so all the lanes go through the graph together.
 """
 
-from time import perf_counter
-
 import numpy as np
 import torch
 from numpy import ndarray
@@ -16,7 +14,7 @@ from harness.engine.batches import Block
 from harness.engine.dropout import step_key
 from harness.engine.gradient import trace
 from harness.engine.kernels import BankRows, advance_dense
-from harness.engine.replay import Call, bind, record
+from harness.engine.recording import Call, bind, record
 from harness.engine.stack import Stack
 
 
@@ -43,17 +41,17 @@ class _Graph:
 
 
 class CpuStack(Stack):
+    @property
+    def narrowing_seconds(self) -> float:
+        return 0 if self.compiled else super().narrowing_seconds
+
     def run(self, block: Block) -> Tensor:
         steps, lanes, size = block.user.shape
         width = 1 if self.compiled else lanes
-        key = self.penalised, width, size
-        if key not in self._traces:
-            began = perf_counter()
-            self._traces[key] = _Graph(self, width, size)
-            self.compile_seconds += perf_counter() - began
+        graph = self._once((width, size), lambda: _Graph(self, width, size))
         with torch.inference_mode():
             losses = [
-                self._take_steps(self._traces[key], block, slice(first, first + width))
+                self._take_steps(graph, block, slice(first, first + width))
                 for first in range(0, lanes, width)
             ]
         self.now += steps

@@ -9,6 +9,7 @@ from torch import Tensor
 from harness.engine import adam
 from harness.engine.batches import Block
 from harness.engine.dropout import step_key
+from harness.engine.gradient import trace
 from harness.engine.layout import Weights
 from harness.engine.stack import Stack
 from harness.replay import Replay
@@ -76,7 +77,8 @@ class DeviceStack(Stack):
         return ()
 
     def _take_steps(self, columns: Sequence[Tensor]) -> None:
-        step = self._traced(self._step, [*(column[0] for column in columns), *self._fixed])
+        inputs = [*(column[0] for column in columns), *self._fixed]
+        step = self._once(inputs[0].shape, lambda: trace(self._step, inputs, self.compiled))
         with torch.no_grad():
             for batch in zip(*columns, strict=True):
                 step(*batch, *self._fixed)

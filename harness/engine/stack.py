@@ -1,17 +1,19 @@
 """The state of a cohort in training. Each fit has a lane: its index on the leading axis."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from harness.engine import adam
 from harness.engine.batches import Block
-from harness.engine.gradient import make_gradient, trace
+from harness.engine.gradient import make_gradient
 from harness.engine.layout import Layout, Weights
+
+T = TypeVar("T")
 
 
 def _with_moments(weights: Sequence[Tensor]) -> Tensor:
@@ -27,9 +29,9 @@ class Stack(ABC):
     def __init__(self, layout: Layout, compiled: bool, epsilon: float = adam.EPSILON) -> None:
         self.layout, self.compiled = layout, compiled
         self.schedule = torch.tensor(adam.make_schedule(epsilon)).to(layout.like)
+        self.penalised = False
         self.compile_seconds = 0.0
-        self.rebuild_seconds = 5.0 if compiled else 0.1  # roughly what `narrow` leads to
-        self._traces: dict[Any, Any] = {}
+        self._built: dict[Hashable, Any] = {}
 
     def start(self, weights: Sequence[Weights], lr: Sequence[float], l2: Sequence[float]) -> None:
         """Begin training afresh, with a lane for each of `weights`."""
@@ -51,6 +53,11 @@ class Stack(ABC):
         self.seeds = self.seeds[lanes]
 
     @property
+    def narrowing_seconds(self) -> float:
+        """Roughly what `narrow` costs, with the tracing or compiling that it leads to."""
+        return 5.0 if self.compiled else 0.1
+
+    @property
     def compiling(self) -> bool:
         """Whether `run` would have to wait for a compiler that works in the background."""
         return False
@@ -67,11 +74,11 @@ class Stack(ABC):
     def run(self, block: Block) -> Tensor:
         """Take a step on each batch of a stacked block. Returns each lane's summed loss."""
 
-    def _traced(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Any:
-        """`function`, traced once for each width of the stack."""
-        key = (self.penalised, *(x.shape for x in inputs))
-        if key not in self._traces:
+    def _once(self, key: Hashable, build: Callable[[], T]) -> T:
+        """What `build` traces or compiles for `key`. Its time counts as compiling."""
+        key = self.penalised, key
+        if key not in self._built:
             began = perf_counter()
-            self._traces[key] = trace(function, inputs, self.compiled)
+            self._built[key] = build()
             self.compile_seconds += perf_counter() - began
-        return self._traces[key]
+        return self._built[key]

@@ -49,7 +49,7 @@ def make_trainer(cohort: Cohort, dataset: Dataset, device: torch.device) -> Trai
     layout = Layout(model, cast(MiniBatchParams, params), dataset.schema, device)
     stack = make_stack(layout, can_compile(device) if cohort.compile == "auto" else cohort.compile)
     row_seconds = cohort.recipe.row_seconds / SPEED["cpu" if device.type == "cpu" else "cuda"]
-    return Trainer(stack, cohort.width, stack.rebuild_seconds / row_seconds)
+    return Trainer(stack, cohort.width, stack.narrowing_seconds / row_seconds)
 
 
 def run_stacked(

@@ -14,7 +14,7 @@ TRIAL_SECONDS = 600  # about the most work that a lost worker should take with i
 _PLAIN_SECONDS = 30  # plain fits share a cohort, one after another, up to this much work
 _GPU_BYTES = 8e9  # for a cohort. Ray does not tell a card's memory, so a worker may split one
 
-_WORTH_COMPILING: dict[Device, float] = {"cpu": 30, "cuda": 100}
+_WORTH_COMPILING: dict[Device, float] = {"cpu": 12, "cuda": 40}
 """The one-core seconds of a shape's fits from which compiling saves more than it takes."""
 
 

@@ -8,7 +8,7 @@ from harness.planning.fits import Fit, Recipe
 
 Device = Literal["cpu", "cuda"]
 
-SPEED: dict[Device, float] = {"cpu": 1, "cuda": 300}
+SPEED: dict[Device, float] = {"cpu": 1, "cuda": 60}
 """A rough rate against one core, to plan by until there are measurements."""
 
 STREAMS = 32

@@ -4,7 +4,6 @@ import linecache
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from time import perf_counter
 from typing import Any
 
 import torch
@@ -36,24 +35,20 @@ class FusedStack(DeviceStack):
     """Raises `Unfusable` for a model that only `DeviceStack` can train."""
 
     steps_per_graph = 128
+    narrowing_seconds = 0.02
 
     def __init__(self, layout: Layout, epsilon: float = adam.EPSILON) -> None:
         super().__init__(layout, True, epsilon)
-        self.rebuild_seconds = 0.02
         self._compiling: list[Future[Any]] = []
-        self._write(penalised=False)
+        self._write()
 
-    def _write(self, penalised: bool) -> None:
-        began = perf_counter()
-        self._source = source.Source(self.layout, penalised)
+    def _write(self) -> None:
+        self._source = self._once("source", lambda: source.Source(self.layout, self.penalised))
         self._gradient, self._update = _define(self._source.text)
-        self._written_for = penalised
-        self.compile_seconds += perf_counter() - began
 
     def start(self, weights: Sequence[Weights], lr: Sequence[float], l2: Sequence[float]) -> None:
         super().start(weights, lr, l2)
-        if self.penalised != self._written_for:
-            self._write(self.penalised)
+        self._write()
         if self.dense.is_cuda:
             ids, numbers = torch.int32, self.dense.dtype
             rest = ALIGNMENT, *self._fixed
