@@ -1,19 +1,21 @@
-"""The harness beside plain loops that share one GPU.
+"""The engine beside plain loops that share one GPU.
 
 The plain loops are processes, as fractional-GPU trials would be, and get their batches ready-made.
-The harness trains a sweep's repeats as one cohort, and its time includes shuffling and drawing
+The engine trains a sweep's repeats as one cohort, and its time includes shuffling and drawing
 negatives. Compiling and evaluation count for neither.
 """
 
 import multiprocessing
 import os
-from itertools import count
+from collections.abc import Iterator, Sequence
+from itertools import count, product
 from multiprocessing.connection import Connection
 from time import perf_counter
 
 import numpy as np
 import torch
 
+from benchmarks.markdown import at_least, print_section, print_table, print_text
 from benchmarks.plain_loop import PlainLoop
 from harness.api import Run
 from harness.engine.batches import Batches, Block
@@ -27,8 +29,9 @@ from harness.store.result import FitResult
 
 MODELS = "gmf", "ifdnamf"
 LOOPS = 1, 4, 16
+TARGET = 100
 SECONDS = 1.5  # for each number of loops
-REPEATS, EPOCHS = 20, 2
+REPEATS, EPOCHS = 20, 3
 EQUAL_STEPS = 1000  # after which quality is compared
 CARD = torch.device("cuda")
 
@@ -53,7 +56,7 @@ class Case:
         return self.judge.test(Trained(self.layout, Weights(weights.banks, dense)))[0]["hr@10"]
 
     def quality(self) -> tuple[float, float]:
-        """HR@10 of the plain loop and of the harness, after the same batches."""
+        """HR@10 of the plain loop and of the engine, after the same batches."""
         loop, stack = PlainLoop(self.layout, self.start), make_stack(self.layout, compiled=True)
         stack.start([self.start], [self.layout.params.lr], [self.layout.params.l2])
         for batch in self.batches:
@@ -95,6 +98,25 @@ def _together(pipes: list[Connection], order: tuple[str, bool]) -> float:
     return sum(pipe.recv() for pipe in pipes)
 
 
+def _rows(
+    model: str, rate: float, hits: Sequence[float], pipes: list[Connection]
+) -> Iterator[dict]:
+    quality = f"HR@10 at step {EQUAL_STEPS:,}"
+    yield {
+        "Model": f"`{model}`",
+        "Trained by": "the engine",
+        "M rows/s": f"{rate / 1e6:.1f}",
+        quality: f"{hits[1]:.4f}",
+    } | dict.fromkeys(["Ratio", "Target"], "")
+    for fused, loops in product((False, True), LOOPS):
+        plain = _together(pipes[:loops], (model, fused))
+        yield {
+            "Trained by": f"{loops} plain loop{'s' * (loops > 1)}{', fused Adam' * fused}",
+            "M rows/s": f"{plain / 1e6:.3f}",
+            quality: f"{hits[0]:.4f}" * (loops == 1 and not fused),
+        } | at_least(rate / plain, TARGET if loops == max(LOOPS) and not fused else None)
+
+
 def main() -> None:
     os.environ |= WORKER_ENVIRONMENT
     context, pipes = multiprocessing.get_context("spawn"), []
@@ -103,27 +125,19 @@ def main() -> None:
         context.Process(target=_plain_worker, args=(theirs,), daemon=True).start()
         pipes.append(ours)
     cases = {model: Case(model) for model in MODELS}
-    quality = {model: case.quality() for model, case in cases.items()}
+    hits = {model: case.quality() for model, case in cases.items()}
     for pipe in pipes:
         pipe.recv()
 
-    print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores, torch {torch.__version__}\n")
-    print(f"| Model | Trained by | M rows/s | Harness ÷ this | HR@10 at step {EQUAL_STEPS:,} |")
-    print("|---|---|---|---|---|")
-    notes = []
+    print_section(f"On one {torch.cuda.get_device_name()}", __doc__.split("\n\n")[1])
     for model, case in cases.items():
         mean = case.sweep()
-        rate = mean["train_rows"] / mean["train_seconds"]
-        for fused in False, True:
-            for loops in LOOPS:
-                plain = _together(pipes[:loops], (model, fused))
-                name = f"{loops} plain loop{'s' * (loops > 1)}{', fused Adam' * fused}"
-                hits = f"{quality[model][0]:.4f}" * (loops == 1 and not fused)
-                print(f"| `{model}` | {name} | {plain / 1e6:.3f} | {rate / plain:,.0f}× | {hits} |")
-        print(f"| `{model}` | the harness | {rate / 1e6:.0f} | | {quality[model][1]:.4f} |")
-        share = mean["validation_seconds"] / (mean["validation_seconds"] + mean["train_seconds"])
-        notes.append(f"`{model}`: HR@10 {mean['hr@10']:.4f}, validation {share:.1%} of a fit")
-    print(f"\nOver {REPEATS} repeats of {EPOCHS} epochs and a refit.", "; ".join(notes) + ".")
+        print_table(_rows(model, mean["train_rows"] / mean["train_seconds"], hits[model], pipes))
+        evaluating = mean["validation_seconds"]
+        print_text(
+            f"After {EPOCHS} epochs and a refit, the {REPEATS} fits have HR@10 {mean['hr@10']:.4f}. "
+            f"Validation took {evaluating / (evaluating + mean['train_seconds']):.1%} of a fit."
+        )
     for pipe in pipes:
         pipe.send(None)
 

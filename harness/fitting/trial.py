@@ -13,9 +13,10 @@ from harness.errors import FitError
 from harness.fitting.outcomes import Progress, failure
 from harness.fitting.plain import run_plain
 from harness.fitting.stacked import run_stacked
-from harness.planning.trials import STREAMS, Cohort, Trial
+from harness.planning.trials import Cohort, Trial
 from harness.store.result import FitResult
 
+STREAMS = 16  # the most cohorts that run on a GPU at once
 WORKER_ENVIRONMENT = {
     # Without these glibc returns each step's buffers to the system, and page faults cost up to 3×.
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),

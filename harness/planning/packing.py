@@ -7,15 +7,21 @@ from math import ceil
 
 from harness.config.sweep import Resources
 from harness.planning.fits import Fit, Recipe
-from harness.planning.trials import SPEED, STREAMS, Cohort, Device, Trial
+from harness.planning.trials import SPEED, Cohort, Device, Trial
 
 LANES: dict[Device, int] = {"cpu": 4, "cuda": 160}  # a CPU's cohort has to stay in cache
 TRIAL_SECONDS = 600  # about the most work that a lost worker should take with it
 _PLAIN_SECONDS = 30  # plain fits share a cohort, one after another, up to this much work
+_COHORTS = 64  # in a GPU's trial, which starts the next as soon as one ends
 _GPU_BYTES = 8e9  # for a cohort. Ray does not tell a card's memory, so a worker may split one
 
-_WORTH_COMPILING: dict[Device, float] = {"cpu": 12, "cuda": 40}
-"""The one-core seconds of a shape's fits from which compiling saves more than it takes."""
+
+def _worth_compiling(recipe: Recipe, device: Device) -> float:
+    """The one-core seconds of a shape's fits from which compiling saves more than it takes.
+
+    A GPU's kernel holds the whole model, and a larger one takes far longer to compile.
+    """
+    return 12 if device == "cpu" else 250 * recipe.model.cost**2
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class Packer:
 
         # Dealt out evenly, to a whole number of trials per GPU.
         needed = max(
-            len(cohorts) / STREAMS,
+            len(cohorts) / _COHORTS,
             sum(cohort.expected_seconds for cohort in cohorts) / SPEED["cuda"] / TRIAL_SECONDS,
         )
         count = min(len(cohorts), self.count * ceil(needed / self.count))
@@ -49,7 +55,7 @@ class Packer:
         recipe = fits[0].recipe
         mode = self.resources.compile
         work = self.work[recipe.shape] + max(fit.recipe.search_seconds for fit in fits)
-        if mode == "auto" and work < _WORTH_COMPILING[self.device]:
+        if mode == "auto" and work < _worth_compiling(recipe, self.device):
             mode = False
         parts = ceil(len(fits) / self._size(recipe))
         for n in range(parts):  # of even sizes, so that fewer widths are compiled

@@ -11,9 +11,6 @@ Device = Literal["cpu", "cuda"]
 SPEED: dict[Device, float] = {"cpu": 1, "cuda": 60}
 """A rough rate against one core, to plan by until there are measurements."""
 
-STREAMS = 32
-"""The most cohorts that share a GPU."""
-
 WORKER_BYTES = 600e6
 """What a worker takes before it has any fit: Python, torch and Ray."""
 

@@ -46,6 +46,17 @@ def product(left: tensor, right: tensor) -> tensor:
 
 
 @triton.jit
+def sum_by_product(x: tensor) -> tensor:
+    """The sum of a column, to end a kernel that has products.
+
+    Triton deals all of a kernel's products out to the warps as suits the last. This one is wider
+    than it is tall, so the warps divide the columns. Otherwise each might repeat the same 16 rows.
+    """
+    ones = tl.full((16, x.shape[0]), 1, x.dtype)
+    return tl.sum(product(ones, tl.broadcast_to(x, (x.shape[0], 32)))) / (16 * 32)
+
+
+@triton.jit
 def load_vector(first: tensor, WIDTH: constexpr, PAD: constexpr) -> tensor:
     """A row at each of `first`, which is one pointer or a column of them."""
     column = tl.arange(0, PAD)[None, :]

@@ -1,14 +1,13 @@
 """One row's loss as a list of Triton expressions, and its gradient in reverse mode."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-_MOST_VALUES = 1500  # beyond these, a kernel takes minutes to compile or outgrows a multiprocessor
+# Beyond these, a kernel takes minutes to compile or outgrows a multiprocessor.
+_MOST_VALUES, _MOST_PRODUCTS = 600, 28
 _WIDEST = 128
 _NAME = re.compile(r"\bv\d+\b")
-REMAT = not os.environ.get("NOREMAT")
 
 
 class Unfusable(Exception):
@@ -43,15 +42,23 @@ class Value:
         return bool(self.pulls or self.sink)
 
     @property
+    def is_product(self) -> bool:
+        return self.code.startswith("product(")
+
+    @property
     def is_cheap(self) -> bool:
         """Whether to get it again on the way back, rather than keep it in registers till then."""
         from_weights = all(source.sink for source, _ in self.pulls)
-        return self.width > 1 and from_weights and not self.code.startswith("product")
+        return self.width > 1 and from_weights and not self.is_product
 
 
 class Program:
     def __init__(self) -> None:
         self._values: dict[str, Value] = {}
+
+    @property
+    def products(self) -> int:
+        return sum(value.is_product for value in self._values.values())
 
     def add(
         self, width: int, code: str, pulls: Sequence[tuple[Value, str]] = (), sink: str = ""
@@ -87,6 +94,8 @@ class Program:
 
     def product(self, x: Value, start: int, strides: tuple[int, int], width: int) -> Value:
         """x · W, for the (x.width, width) matrix that lies at `start` in the dense weights."""
+        if self.products == _MOST_PRODUCTS:
+            raise Unfusable("it is too large")
         inputs, outputs = f"{strides[0]}, {sides(x.width)}", f"{strides[1]}, {sides(width)}"
         # The way back loads the matrix again, transposed, and forms its gradient that way round.
         back = f"{start}, {outputs}, {inputs}"
@@ -107,7 +116,7 @@ class Program:
         cheap: dict[str, Value] = {}
         for value in self._values.values():
             yield f"{value} = {value.code}"
-            if REMAT and value.is_cheap:
+            if value.is_cheap:
                 cheap[value.name] = value
 
         def afresh(code: str) -> Iterator[str]:

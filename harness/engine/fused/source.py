@@ -100,7 +100,8 @@ class Source:
         yield "user, item = tl.load(user + row).to(tl.int64), tl.load(item + row).to(tl.int64)"
         yield "weight = tl.load(weight + row)"
         yield from lowering.program.statements(loss, "weight")
-        yield f"tl.atomic_add(loss + lane, tl.sum(weight * {loss}).to(tl.float64), sem='relaxed')"
+        total = "sum_by_product" if lowering.program.products else "tl.sum"
+        yield f"tl.atomic_add(loss + lane, {total}(weight * {loss}).to(tl.float64), sem='relaxed')"
 
     def _lower(self, penalised: bool) -> tuple[Lowering, Value]:
         """Traces a batch of two rows and follows the first, to be sure that it needs no other."""
