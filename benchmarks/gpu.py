@@ -135,7 +135,7 @@ def main() -> None:
         print_table(_rows(model, mean["train_rows"] / mean["train_seconds"], hits[model], pipes))
         evaluating = mean["validation_seconds"]
         print_text(
-            f"After {EPOCHS} epochs and a refit, the {REPEATS} fits have HR@10 {mean['hr@10']:.4f}. "
+            f"After {EPOCHS} epochs and a refit, {REPEATS} fits have HR@10 {mean['hr@10']:.4f}. "
             f"Validation took {evaluating / (evaluating + mean['train_seconds']):.1%} of a fit."
         )
     for pipe in pipes:

@@ -1,4 +1,4 @@
-"""Digests of values and of source code, the same on every machine."""
+"""Digests of values and of source code, the same on every machine and Python."""
 
 import ast
 import hashlib
@@ -73,15 +73,21 @@ def first_party(module: str, root: Path) -> dict[str, Path]:
 @cache
 def code_digest(module: str, root: Path | None = None) -> str:
     """Of a module and its first-party imports, comments and docstrings apart."""
-    sources = {}
-    for name, path in first_party(module, root or import_root(module)).items():
-        tree = ast.parse(path.read_bytes())
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-                node.body = [line for line in node.body if not _is_docstring(line)]
-        sources[name] = ast.unparse(tree)
-    return digest(sources)
+    files = first_party(module, root or import_root(module))
+    return digest({name: _outline(ast.parse(path.read_bytes())) for name, path in files.items()})
 
 
-def _is_docstring(node: ast.stmt) -> bool:
+def _outline(node: Any) -> Any:
+    """A syntax tree without its empty parts, which differ between releases of Python."""
+    if isinstance(node, list):
+        return [_outline(part) for part in node if not _is_docstring(part)]
+    if isinstance(node, ast.Constant) or not isinstance(node, ast.AST):
+        return ascii(getattr(node, "value", node))
+    parts = {name: part for name, part in ast.iter_fields(node) if part not in (None, [])}
+    if isinstance(node, ast.JoinedStr):
+        parts["values"] = [part for part in node.values if getattr(part, "value", None) != ""]
+    return [type(node).__name__, {name: _outline(part) for name, part in parts.items()}]
+
+
+def _is_docstring(node: Any) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

@@ -63,7 +63,7 @@ class Display:
         stage = "refit, epoch" if progress.position.refitting else "epoch"
         for fit_id, (rows, seconds) in progress.fits.items():
             if fit := self.pending.get(fit_id):
-                self.forecast.advance(fit, rows, seconds)
+                self.forecast.advance(fit, rows, seconds, progress.fewest_rows.get(fit_id, 0))
                 self.doing[fit_id] = self._name(fit) + (f": {stage} {epoch}" if epoch else "")
 
     def forget(self, fit_ids: Iterable[str]) -> None:

@@ -189,7 +189,7 @@ class AIMF(PlainModel):
         for step, loss in self._train(train):
             steps.append(step)
             scores.append(validate(self))
-            losses.append(loss.item())  # it waits for a GPU, so validation is queued first
+            losses.append(loss.item())
             best = scores.index(max(scores))
             if step - steps[best] >= self.params.stall:
                 break
@@ -205,9 +205,8 @@ class AIMF(PlainModel):
 
     @torch.no_grad()
     def score(self, users: np.ndarray, items: np.ndarray) -> Tensor:
-        cells = torch.from_numpy(np.stack(np.broadcast_arrays(users, items)))
-        if self.ratings.is_cuda:  # without waiting for the steps that are still queued
-            cells = cells.pin_memory().to(self.ratings.device, non_blocking=True)
+        pairs = np.stack(np.broadcast_arrays(users, items))
+        cells = torch.tensor(pairs, device=self.context.device)
         scaled = self.network(self.ratings, *cells.long().flatten(1))
         return (scaled * self.span + self.zero).view(cells.shape[1:])
 

@@ -70,6 +70,12 @@ def test_a_models_digest_follows_its_imports_but_not_their_comments(tmp_path):
     assert [a == b for a, b in zip(digests(), before, strict=True)] == [False, True]
 
 
+def test_a_digest_is_the_same_under_every_release_of_python(tmp_path):
+    """Some releases write this source back with other quotes, or give its tree more parts."""
+    (tmp_path / "idea.py").write_text("""def f(x, n=0):\n    return f"{x['a']:>{n}}", b"", ...\n""")
+    assert code_digest("idea", tmp_path) == "e641e37aa9ce79ef46510a16"
+
+
 def sweep_fits(repeats, **sizes):
     data = synthetic()
     firsts = [make_fit(data, "gmf", lr=lr) for lr in (0.1, 0.2)]
@@ -172,3 +178,10 @@ def test_the_forecast_follows_the_measured_pace_and_length():
     assert forecast.seconds_left(TWO_CORES) == pytest.approx(950 / 2)
     forecast.finish(fits[0], recipe.expected_rows // 2, 50)
     assert forecast.seconds_left(TWO_CORES) == pytest.approx(9 * 50 / 2, rel=1e-3)
+
+
+def test_the_forecast_counts_what_a_fit_is_known_to_need_beyond_the_guess():
+    (fit, *_) = sweep_fits(1)
+    forecast, rows = Forecast.of([fit]), fit.recipe.expected_rows
+    forecast.advance(fit, rows, 50, fewest_rows=3 * rows)
+    assert forecast.seconds_left(TWO_CORES) == pytest.approx(100)

@@ -83,7 +83,7 @@ def test_a_fit_stops_after_its_patience_and_keeps_the_first_best_epoch():
 def test_the_refit_is_a_fresh_fit_on_training_and_validation_rows_for_the_best_epochs():
     job, _ = scripted([1, 3, 2], refit=True, epochs=3)
     assert not job.out_of_patience
-    assert job.rows == 3 * 5 * (600 - 2 * 60) + 2 * 5 * (600 - 60)
+    assert job.rows == job.fewest_rows == 3 * 5 * (600 - 2 * 60) + 2 * 5 * (600 - 60)
 
     data, rising = synthetic(), iter(range(9))
     fit = make_fit(data, "gmf", dim=8, epochs=2)

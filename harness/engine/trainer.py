@@ -45,6 +45,17 @@ class Job:
     def out_of_patience(self) -> bool:
         return len(self.scores) - self.best_epoch >= self.params.patience
 
+    @property
+    def last_epoch(self) -> int:
+        """Where selection ends, unless the score improves again."""
+        return min(self.best_epoch + self.params.patience, self.params.epochs)
+
+    @property
+    def fewest_rows(self) -> int:
+        """What `rows` will reach at least, unless it fails or is pruned."""
+        refit = 0 if self.refit_on is None else self.best_epoch * len(self.refit_on)
+        return (self.last_epoch * len(self.train) + refit) * self.params.rows_per_interaction
+
 
 @dataclass(frozen=True)
 class Position:
@@ -177,12 +188,7 @@ class Trainer:
         idle = len(self.stack.lr) - len(lanes)
         if self.width or not idle:
             return False
-        ends = [
-            job.best_epoch
-            if refit
-            else min(job.best_epoch + job.params.patience, job.params.epochs)
-            for job in lanes
-        ]
+        ends = [job.best_epoch if refit else job.last_epoch for job in lanes]
         return idle * rows * (max(ends) - epoch) > self.rebuild_rows
 
     def _mark(self) -> torch.cuda.Event | None:

@@ -2,7 +2,7 @@
 
 import json
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 from weakref import WeakValueDictionary
@@ -30,6 +30,7 @@ class Progress:
 
     position: Position
     fits: dict[str, tuple[int, float]]
+    fewest_rows: dict[str, int] = field(default_factory=dict)  # in all, where that is known
 
 
 def failure(fit: Fit, error: Exception) -> FitResult:

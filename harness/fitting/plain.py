@@ -39,6 +39,13 @@ def train_plain(
     """
     kind, params = cast(type[PlainModel], fit.recipe.model), fit.recipe.params
     split, protocol = judge.split, judge.protocol
+
+    def clock() -> float:
+        """Steps that are still queued on a GPU belong to training."""
+        if device.type == "cuda":
+            torch.cuda.current_stream().synchronize()
+        return perf_counter()
+
     began, validating = perf_counter(), 0.0
     rows, data, refitting = 0, split.train, False
     passes_done = 0
@@ -52,7 +59,7 @@ def train_plain(
 
     def validate(scorer: Scorer) -> float:
         nonlocal validating
-        start = perf_counter()
+        start = clock()
         scores.append(judge.validate(scorer))
         validating += perf_counter() - start
         if is_hopeless(scores, fit.floor):
@@ -94,7 +101,7 @@ def train_plain(
         rows += kind.passes(params) * len(data)
     values |= {
         "train_rows": rows,
-        "train_seconds": perf_counter() - began - validating,
+        "train_seconds": clock() - began - validating,
         "validation_seconds": validating,
     }
     return model, values, arrays

@@ -65,13 +65,10 @@ def run_stacked(
             yield None
             continue
         if isinstance(event, Position):
-            yield Progress(
-                event,
-                {
-                    f.id: (j.rows, j.train_seconds + j.validation_seconds)
-                    for j, f in running.items()
-                },
-            )
+            done = {
+                f.id: (j.rows, j.train_seconds + j.validation_seconds) for j, f in running.items()
+            }
+            yield Progress(event, done, {f.id: j.fewest_rows for j, f in running.items()})
             continue
         job, fit = event, running.pop(event)
         if job.trained is None:

@@ -28,7 +28,7 @@ def _ratio(own: tuple[float, float], overall: tuple[float, float], default: floa
 @dataclass
 class Forecast:
     _left: Counter[Recipe] = field(default_factory=Counter)
-    _running: dict[Fit, tuple[int, float]] = field(default_factory=dict)
+    _running: dict[Fit, tuple[int, float, int]] = field(default_factory=dict)
     _tallies: dict[object, _Tally] = field(default_factory=lambda: defaultdict(_Tally))
 
     @classmethod
@@ -44,10 +44,10 @@ class Forecast:
             recipe.stacks, recipe.model.uses_gpu
         ]
 
-    def advance(self, fit: Fit, rows: int, seconds: float) -> None:
-        """`rows` and `seconds` are the fit's totals so far."""
-        rows_before, seconds_before = self._running.get(fit, (0, 0.0))
-        self._running[fit] = rows, seconds
+    def advance(self, fit: Fit, rows: int, seconds: float, fewest_rows: int = 0) -> None:
+        """`rows` and `seconds` are the fit's totals so far. It is known to need `fewest_rows`."""
+        rows_before, seconds_before, _ = self._running.get(fit, (0, 0.0, 0))
+        self._running[fit] = rows, seconds, fewest_rows
         if rows > rows_before:  # not so when a trial starts again
             for tally in self._tallies_of(fit.recipe):
                 tally.guessed_seconds += (rows - rows_before) * fit.recipe.row_seconds
@@ -67,9 +67,9 @@ class Forecast:
         self, devices: Mapping[Device, int], later: Counter[Recipe] | None = None
     ) -> float:
         """`later` counts the work that is yet to be added."""
-        started: dict[Recipe, list[int]] = defaultdict(list)
-        for fit, (done, _) in self._running.items():
-            started[fit.recipe].append(done)
+        started: dict[Recipe, list[tuple[int, int]]] = defaultdict(list)
+        for fit, (done, _, fewest) in self._running.items():
+            started[fit.recipe].append((done, fewest))
         work: dict[Device, float] = {"cpu": 0, "cuda": 0}
         longest = 0.0
         for recipe, count in (self._left + (later or Counter())).items():
@@ -82,8 +82,10 @@ class Forecast:
                 1 / SPEED[device],
             )
             rows, row_seconds = recipe.expected_rows * length, recipe.row_seconds * pace
-            # A fit that has outrun the guess is taken to be nearly done.
-            rests = [max(rows - done, 0.1 * rows) for done in started[recipe]]
+            # A fit that has outrun the guess, and what it is known to need, is nearly done.
+            rests = [
+                max(rows - done, fewest - done, 0.1 * rows) for done, fewest in started[recipe]
+            ]
             waiting = count - len(rests)
             work[device] += (sum(rests) + waiting * rows) * row_seconds
             longest = max(longest, (rows if waiting else max(rests)) * row_seconds)
