@@ -1,11 +1,12 @@
 """Replays a function's GPU work as a CUDA graph, which saves launching each kernel from Python."""
 
-import gc
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
+
+from harness.collector import collector_paused
 
 # An optimiser that can be captured objects to the warm-up calls, which are not.
 warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
@@ -58,7 +59,7 @@ class Replay:
         graph = torch.cuda.CUDAGraph()
         for generator in self._generators:
             graph.register_generator_state(generator)
-        with _no_collection():
+        with collector_paused():  # collecting a dead graph would break the capture
             graph.capture_begin(capture_error_mode="thread_local")
             try:
                 self._function()
@@ -75,15 +76,3 @@ def _in_turn_on(stream: torch.cuda.Stream) -> Iterator[None]:
     with torch.cuda.stream(stream):
         yield
     current.wait_stream(stream)
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Collecting a dead graph would break a capture."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
