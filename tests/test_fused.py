@@ -53,41 +53,30 @@ def test_close_in_float32_at_other_widths(name, dim):
         assert gap.mean() < 0.02 * moved.mean()
 
 
-class Centred(GMF):
-    def encode_user(self, rows):
-        return rows["id"] - rows["id"].mean(0)
-
-
-class Dropping(GMF):
-    def encode_user(self, rows):
-        return nn.functional.dropout(rows["id"], 0.1, self.training)
-
-
-class Bilinear(GMF):
-    def __init__(self, params, schema):
-        super().__init__(params, schema)
-        self.mix = nn.Parameter(torch.eye(params.dim))
-
-    def encode_user(self, rows):
-        return rows["id"] @ self.mix.abs()
-
-
-class Wavy(GMF):
-    def encode_user(self, rows):
-        return rows["id"].sin()
+class Reversed(torch.autograd.Function):
+    generate_vmap_rule = True
+    forward = staticmethod(lambda x: x * 1)
+    setup_context = staticmethod(lambda *_: None)
+    backward = staticmethod(lambda _, gradient: -gradient)
 
 
 @pytest.mark.parametrize(
-    ("model", "dim", "reason"),
+    ("encode", "dim", "reason"),
     [
-        (Centred, 8, "other rows"),
-        (Dropping, 8, "it uses"),
-        (Bilinear, 8, "not a parameter"),
-        (Wavy, 8, "aten.sin"),
-        (GMF, 1000, "too large"),
+        (lambda self, x: x - x.mean(0), 8, "other rows"),
+        (lambda self, x: nn.functional.dropout(x, 0.1, self.training), 8, "it uses"),
+        (lambda self, x: x @ (self.head.weight.T * self.head.weight), 8, "not a parameter"),
+        (lambda self, x: x.sin(), 8, "aten.sin"),
+        (lambda self, x: x * x.detach(), 8, "gradient"),
+        (lambda self, x: x * x.data, 8, "gradient"),
+        (lambda self, x: x + torch.no_grad()(torch.neg)(x), 8, "gradient"),
+        (lambda self, x: Reversed.apply(x), 8, "gradient"),
+        (lambda self, x: x if x.sum() > 0 else -x, 8, "cannot be traced"),
+        (lambda self, x: x, 1000, "too large"),
     ],
 )
-def test_what_the_kernels_do_not_cover_goes_to_the_general_step(model, dim, reason):
+def test_what_the_kernels_do_not_cover_goes_to_the_general_step(encode, dim, reason):
+    model = type("Odd", (GMF,), {"encode_user": lambda self, rows: encode(self, rows["id"])})
     layout = Layout(model, model.Params(dim=dim), synthetic().schema, DEVICE)
     with pytest.raises(Unfusable, match=reason):
         FusedStack(layout)

@@ -15,6 +15,8 @@ import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.overrides import TorchFunctionMode
 
 from harness.engine.fused.program import Program, Unfusable, Value
 
@@ -52,6 +54,34 @@ _POINTWISE: dict[Any, tuple[str, ...]] = {
     ),
 }
 _SHIFT = ("tl.maximum({0}, {1})",)  # softmax does not depend on it, so it passes no gradient
+
+
+class _PlainGradients(TorchFunctionMode):
+    """Refuses what changes a gradient and leaves no mark on a trace of the way forward.
+
+    That is `detach`, `no_grad`, and an `autograd.Function`, whose forward runs under `no_grad`.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if (
+            func in (torch.detach, Tensor.detach, Tensor.data.__get__)
+            or not torch.is_grad_enabled()
+        ):  # type: ignore[attr-defined]
+            raise Unfusable("it stops or redefines a gradient")
+        return func(*args, **kwargs or {})
+
+
+def trace_forward(function: Callable[..., Tensor], *inputs: Any) -> torch.fx.GraphModule:
+    def guarded(*inputs: Any) -> Tensor:
+        with torch.enable_grad(), _PlainGradients():
+            return function(*inputs)
+
+    try:
+        graph = make_fx(guarded)(*inputs)
+    except RuntimeError as error:  # the general step says what is wrong with the model
+        raise Unfusable("it cannot be traced") from error
+    graph.graph.eliminate_dead_code()
+    return graph
 
 
 def _runs(*rows: ndarray) -> Iterator[slice]:

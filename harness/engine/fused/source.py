@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.fx.experimental.proxy_tensor import make_fx
 
-from harness.engine.fused.lowering import Lowering
+from harness.engine.fused.lowering import Lowering, trace_forward
 from harness.engine.fused.program import Unfusable, Value, padded, sides
 from harness.engine.gradient import make_losses
 from harness.engine.layout import Layout
@@ -107,7 +106,8 @@ class Source:
         """Traces a batch of two rows and follows the first, to be sure that it needs no other."""
         layout, like = self.layout, self.layout.like
         banks = [[t for t in self.tables if t.bank == n] for n in range(len(layout.banks))]
-        graph = make_fx(make_losses(layout, penalised))(
+        graph = trace_forward(
+            make_losses(layout, penalised),
             like.new_zeros(layout.dense_size),
             [like.new_zeros(len(tables), 2, tables[0].width) for tables in banks],
             [like.new_zeros(2, vectors.shape[1]) for _, _, vectors in layout.texts],
@@ -115,7 +115,6 @@ class Source:
             like.new_zeros((), dtype=torch.int64),
             like.new_zeros(2),
         )
-        graph.graph.eliminate_dead_code()
         lowering = Lowering(graph, layout.dense_size)
         add = lowering.program.add
 
