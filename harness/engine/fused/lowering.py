@@ -8,6 +8,7 @@ Arithmetic makes new sources, which add to the program only when their columns a
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial, reduce
+from inspect import getattr_static
 from itertools import pairwise
 from typing import Any
 
@@ -54,6 +55,7 @@ _POINTWISE: dict[Any, tuple[str, ...]] = {
     ),
 }
 _SHIFT = ("tl.maximum({0}, {1})",)  # softmax does not depend on it, so it passes no gradient
+_DETACHING = torch.detach, Tensor.detach, getattr_static(Tensor, "data").__get__
 
 
 class _PlainGradients(TorchFunctionMode):
@@ -63,10 +65,7 @@ class _PlainGradients(TorchFunctionMode):
     """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if (
-            func in (torch.detach, Tensor.detach, Tensor.data.__get__)
-            or not torch.is_grad_enabled()
-        ):  # type: ignore[attr-defined]
+        if func in _DETACHING or not torch.is_grad_enabled():
             raise Unfusable("it stops or redefines a gradient")
         return func(*args, **kwargs or {})
 
