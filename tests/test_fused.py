@@ -83,6 +83,12 @@ def test_what_the_kernels_do_not_cover_goes_to_the_general_step(encode, dim, rea
     assert DEVICE == CPU or type(make_stack(layout, compiled=True)) is DeviceStack
 
 
+def test_a_table_that_only_the_penalty_reads_whole_is_refused_before_training():
+    model = type("Part", (GMF,), {"score": lambda self, u, i: (u[..., :8] * i[..., :8]).sum(-1)})
+    with pytest.raises(Unfusable, match="too large"):
+        FusedStack(Layout(model, model.Params(dim=1000), synthetic().schema, DEVICE))
+
+
 @needs_gpu
 def test_whole_fits_take_the_course_of_the_general_step():
     data = synthetic()

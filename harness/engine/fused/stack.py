@@ -40,6 +40,7 @@ class FusedStack(DeviceStack):
     def __init__(self, layout: Layout, epsilon: float = adam.EPSILON) -> None:
         super().__init__(layout, True, epsilon)
         self._compiling: list[Future[Any]] = []
+        self.penalised = True  # the larger of the two programs, so that `start` cannot refuse
         self._write()
 
     def _write(self) -> None:
