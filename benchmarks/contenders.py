@@ -3,7 +3,7 @@
 import argparse
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import perf_counter
 from typing import Self
 
@@ -13,7 +13,6 @@ from benchmarks.plain_loop import PlainLoop
 from harness.api import Run
 from harness.contract import Scorer
 from harness.engine.batches import Batches
-from harness.engine.trained import Trained
 from harness.engine.trainer import Job
 from harness.fitting.outcomes import make_judge
 from harness.fitting.stacked import make_job, make_trainer
@@ -140,8 +139,8 @@ class Plain(Contender):
     def __init__(self, task: Task, fused: bool) -> None:
         super().__init__(task)
         streams = task.judge.streams
-        self.start = task.layout.initial_weights(streams.key("weights"))
-        self.loop = PlainLoop(task.layout, self.start, fused=fused)
+        start = task.layout.initial_weights(streams.key("weights"))
+        self.loop = PlainLoop(task.layout, start, fused=fused)
         self.batches = Batches(task.layout, task.judge.split.train, streams.key("batches"))
 
     def _steps(self) -> Iterator[int]:
@@ -161,9 +160,7 @@ class Plain(Contender):
         yield rows
 
     def scorer(self) -> Scorer:
-        weights = self.loop.weights()
-        padded = torch.cat([weights.dense, self.start.dense[len(weights.dense) :]])
-        return Trained(self.task.layout, replace(weights, dense=padded))
+        return self.loop.scorer()
 
 
 ENGINE, DEFAULT_ADAM, FUSED_ADAM = "Engine", "Plain loop", "Plain loop, fused Adam"

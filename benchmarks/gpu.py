@@ -19,7 +19,7 @@ from benchmarks.markdown import at_least, print_section, print_table, print_text
 from benchmarks.plain_loop import PlainLoop
 from harness.api import Run
 from harness.engine.batches import Batches, Block
-from harness.engine.layout import Layout, Weights
+from harness.engine.layout import Layout
 from harness.engine.trained import Trained
 from harness.fitting.outcomes import make_judge
 from harness.fitting.stacked import make_stack
@@ -50,10 +50,8 @@ class Case:
         self.block = Block(*(column[:EQUAL_STEPS] for column in block))
         self.batches = list(zip(*self.block[:3], strict=True))
 
-    def hit_rate(self, weights: Weights) -> float:
-        dense = torch.zeros_like(self.start.dense)
-        dense[: len(weights.dense)] = weights.dense
-        return self.judge.test(Trained(self.layout, Weights(weights.banks, dense)))[0]["hr@10"]
+    def hit_rate(self, scorer: Trained) -> float:
+        return self.judge.test(scorer)[0]["hr@10"]
 
     def quality(self) -> tuple[float, float]:
         """HR@10 of the plain loop and of the engine, after the same batches."""
@@ -62,7 +60,7 @@ class Case:
         for batch in self.batches:
             loop.step(*batch)
         stack.run(Block(*(column.unsqueeze(1) for column in self.block)))
-        return self.hit_rate(loop.weights()), self.hit_rate(stack.weights(0))
+        return self.hit_rate(loop.scorer()), self.hit_rate(Trained(self.layout, stack.weights(0)))
 
     def sweep(self) -> dict[str, float]:
         """The mean of each figure over the cohort's fits."""

@@ -5,11 +5,12 @@ The tests hold the engine to this loop's weights, and the benchmarks to its spee
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss, pad
 
 from harness.contract import Table
 from harness.data.schema import PADDING
 from harness.engine.layout import Layout, Weights
+from harness.engine.trained import Trained
 
 
 class Lookup(nn.Module):
@@ -78,3 +79,9 @@ class PlainLoop:
             for bank in self.layout.banks
         ]
         return Weights(banks, nn.utils.parameters_to_vector(self.model.parameters()).detach())
+
+    def scorer(self) -> Trained:
+        """The ranking model as it stands, for the harness's judge."""
+        weights = self.weights()
+        dense = pad(weights.dense, (0, self.layout.dense_size - len(weights.dense)))
+        return Trained(self.layout, Weights(weights.banks, dense))

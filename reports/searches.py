@@ -15,6 +15,7 @@ from harness.reports.evidence import Evidence, Setting
 from harness.reports.style import Looks
 from harness.reports.wording import (
     counted,
+    dataset_title,
     dimension_title,
     metric_title,
     number,
@@ -32,8 +33,7 @@ def search_section(evidence: Evidence, looks: Looks) -> Iterator[Block]:
 
 
 def _note(evidence: Evidence, searched: list[Setting], marks: str) -> str:
-    data, counts = evidence.dataset, {len(setting.searches) for setting in searched}
-    name = f"{data.name} (generated data)" if data.synthetic else data.name
+    name, counts = dataset_title(evidence.dataset), {len(setting.searches) for setting in searched}
     if counts == {1}:
         return f"On {name}, one search for each model."
     count = f"{'up to ' * (len(counts) > 1)}{max(counts)}"

@@ -9,6 +9,7 @@ from harness.config.space import Dimension, Range
 from harness.reports.comparison import Comparison
 from harness.reports.evidence import Setting
 from harness.reports.statistics import Bootstrap, Estimate
+from harness.store.manifest import DatasetRecord
 
 ABSENT = "–"
 
@@ -44,6 +45,10 @@ def setting_title(setting: Setting) -> str:
     return f"{model} ({params_title(setting.point)})" if setting.point else model
 
 
+def dataset_title(data: DatasetRecord) -> str:
+    return f"{data.name} (generated data)" if data.synthetic else data.name
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -75,8 +80,7 @@ def p_statement(p: float) -> str:
 
 def scope(comparison: Comparison) -> str:
     """The data set and the repeats behind a figure or table."""
-    data, repeats = comparison.dataset, len(comparison.repeats)
-    name = f"{data.name} (generated data)" if data.synthetic else data.name
+    name, repeats = dataset_title(comparison.dataset), len(comparison.repeats)
     return f"On {name}, " + (f"mean of {repeats} repeats." if repeats > 1 else "one repeat.")
 
 
