@@ -10,13 +10,13 @@ from typing import Self
 import torch
 
 from benchmarks.plain_loop import PlainLoop
-from harness.api import Run
 from harness.contract import Scorer
 from harness.engine.batches import Batches
 from harness.engine.trainer import Job
 from harness.fitting.outcomes import make_judge
 from harness.fitting.stacked import make_job, make_trainer
 from harness.planning.trials import Cohort
+from harness.running.run import Run
 
 _PLAIN_STEPS_A_TURN = 32
 

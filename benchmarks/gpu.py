@@ -17,7 +17,6 @@ import torch
 
 from benchmarks.markdown import at_least, print_section, print_table, print_text
 from benchmarks.plain_loop import PlainLoop
-from harness.api import Run
 from harness.engine.batches import Batches, Block
 from harness.engine.layout import Layout
 from harness.engine.trained import Trained
@@ -25,6 +24,7 @@ from harness.fitting.outcomes import make_judge
 from harness.fitting.stacked import make_stack
 from harness.fitting.trial import WORKER_ENVIRONMENT, run_trial
 from harness.planning.trials import Cohort, Trial
+from harness.running.run import Run
 from harness.store.result import FitResult
 
 MODELS = "gmf", "ifdnamf"

@@ -15,10 +15,10 @@ from time import perf_counter
 import psutil
 
 import harness
-from harness.api import Run
 from harness.fitting.trial import run_trial
 from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Node
+from harness.running.run import Run
 
 TINY = {
     "datasets": [

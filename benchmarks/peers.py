@@ -21,7 +21,7 @@ from benchmarks.machine import become_a_worker
 from benchmarks.markdown import print_section, print_table
 from benchmarks.peer_scripts.exchange import OUTCOME, SCORES, TASK, PeerTask
 from harness.data.sources import cache_folder
-from harness.digests import digest
+from harness.system.digests import digest
 
 TARGET = 10
 TITLES = {"lenskit": "LensKit FlexMF", "recbole": "RecBole GMF"}

@@ -10,9 +10,9 @@ import pandas as pd
 
 from benchmarks.commands import FIRST_PHASE, Timing, time_command, write_sweep
 from benchmarks.markdown import print_section, print_table, print_text
-from harness.api import Run
 from harness.errors import MissingDataError
-from harness.registry import MODELS, find_model
+from harness.planning.registry import MODELS, find_model
+from harness.running.run import Run
 from harness.store.folder import RunFolder
 
 SHORT = {"epochs": 1, "steps": 10, "iterations": 1, "nmf_iterations": 10}

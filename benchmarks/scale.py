@@ -19,13 +19,13 @@ import pyarrow as pa
 import torch
 from pyarrow import csv
 
-from harness.api import Run
 from harness.config.datasets import Generator
 from harness.data.synthetic import generate
 from harness.fitting.outcomes import make_judge
 from harness.fitting.stacked import make_job, make_trainer
 from harness.fitting.trial import WORKER_ENVIRONMENT
 from harness.planning.trials import Cohort
+from harness.running.run import Run
 from harness.store.manifest import processor_name
 
 SWEEP = """

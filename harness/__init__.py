@@ -27,7 +27,7 @@ def run_sweep(
     `overrides` maps dotted keys to values, as `--set` does. Bad input raises
     `harness.errors.InputError`. A fit that fails raises nothing: see the `status` column.
     """
-    from harness.api import Run
+    from harness.running.run import Run
 
     run = Run.prepare(sweep, out, data_dir, overrides or {}, demo, address)
     return run.preview() if dry_run else run.execute(report)

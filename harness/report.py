@@ -4,8 +4,8 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from harness.collector import collector_paused
-from harness.command import OK, run_command
+from harness.cli.command import OK, run_command
+from harness.system.collector import collector_paused
 
 
 def _report(run_dir: str) -> int:

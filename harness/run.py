@@ -4,8 +4,8 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from harness.collector import collector_paused
-from harness.command import FAILED, OK, run_command
+from harness.cli.command import FAILED, OK, run_command
+from harness.system.collector import collector_paused
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -34,9 +34,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(options: argparse.Namespace) -> int:
     with collector_paused():
-        from harness import summary
-        from harness.api import Run
+        from harness.cli import summary
         from harness.config.reading import parse_override
+        from harness.running.run import Run
 
     overrides = dict(map(parse_override, options.set))
     run = Run.prepare(

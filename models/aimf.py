@@ -15,11 +15,11 @@ from torch import Tensor, nn
 
 from harness.contract import Params, PlainModel, Range, Selection, Space, Validate
 from harness.data.schema import Interactions, Schema
-from harness.models.aimf_fused import WIDEST, dot_cells
+from harness.kernels.aimf_fused import WIDEST, dot_cells
+from harness.kernels.replay import Replay
 from harness.models.aimf_layers import HEADS, SlideAttention, UserAttention
 from harness.models.layers import ReluLayers, linear
 from harness.models.nmf import factorise
-from harness.replay import Replay
 
 LEARNING_RATES = {"masked": 0.003, "literal": 0.5}
 VALIDATE_EVERY = 10  # steps

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from harness.models.aimf_fused import (
+from harness.kernels.aimf_fused import (
     WIDEST,
     attention,
     dot_cells,

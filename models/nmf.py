@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from harness.models.aimf_fused import dot_cells, sparse_product
+from harness.kernels.aimf_fused import dot_cells, sparse_product
 
 _TINY = 1e-9
 

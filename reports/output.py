@@ -12,11 +12,11 @@ from typing import Any
 
 import typst
 
-from harness.atomic import write_atomically
 from harness.reports.document import MARK, Block, Chart, Table
 from harness.reports.fonts import Fonts, without_shaping_tables
 from harness.reports.latex import latex_document, latex_table
 from harness.reports.plain_formats import csv, markdown
+from harness.system.atomic import write_atomically
 
 _INDEX = ".files.json"
 

@@ -6,7 +6,6 @@ import pandas as pd
 import torch
 import yaml
 
-from harness.api import Run
 from harness.config.datasets import Generator
 from harness.config.sweep import Protocol
 from harness.data.dataset import Tables, prepare
@@ -15,10 +14,11 @@ from harness.fitting.outcomes import make_judge
 from harness.fitting.stacked import make_job, make_trainer
 from harness.fitting.trial import run_cohort, run_trial
 from harness.planning.fits import Fit, Recipe
+from harness.planning.registry import find_model
 from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Cohort, Node
 from harness.protocol.splits import settle_protocol
-from harness.registry import find_model
+from harness.running.run import Run
 from harness.store.result import FitResult
 
 CPU = torch.device("cpu")

@@ -6,11 +6,11 @@ from itertools import combinations, product
 import numpy as np
 
 from harness.config.sweep import Sweep
-from harness.digests import digest
 from harness.protocol.metrics import error_metric, evidence_for, rank_metric
 from harness.store.folder import RunFolder
 from harness.store.manifest import DatasetRecord, Manifest, SettingRecord, describe_machine
 from harness.store.result import FitResult
+from harness.system.digests import digest
 
 _FLAT = {"popularity", "mean"}  # these have no parameters and no curve
 _FIELDS = {"user": ["id", "gender", "age", "occupation", "zip"], "item": ["id", "title", "genres"]}

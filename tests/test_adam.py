@@ -7,11 +7,11 @@ import torch
 from benchmarks.plain_loop import PlainLoop
 from harness.engine import adam
 from harness.engine.batches import Batches, Block
-from harness.engine.cpu_stack import CpuStack
-from harness.engine.device_stack import DeviceStack
+from harness.engine.cpu.stack import CpuStack
+from harness.engine.gpu.general_stack import DeviceStack
 from harness.engine.gradient import can_compile
 from harness.engine.layout import Layout
-from harness.registry import find_model
+from harness.planning.registry import find_model
 from tests.builders import CPU, synthetic
 
 STACKED = ["gmf", "gmf_mlp", "concat", "sum_pooling", "ifdnamf", "mf", "neumf"]

@@ -6,10 +6,11 @@ import torch
 from scipy.special import softmax
 
 from harness.contract import Context
-from harness.models import aimf, aimf_fused
+from harness.kernels import aimf_fused
+from harness.models import aimf
 from harness.models.aimf import AIMF, AIMFParams, Network
 from harness.models.nmf import factorise
-from harness.registry import find_model
+from harness.planning.registry import find_model
 from tests.builders import make_fit, results_of, synthetic
 from tests.test_adam import needs_gpu
 

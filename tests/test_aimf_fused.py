@@ -3,7 +3,13 @@
 import pytest
 import torch
 
-from harness.models.aimf_fused import attention, dot_cells, extremes, sparse_product, summed_softmax
+from harness.kernels.aimf_fused import (
+    attention,
+    dot_cells,
+    extremes,
+    sparse_product,
+    summed_softmax,
+)
 from tests.test_adam import needs_gpu
 
 

@@ -10,8 +10,8 @@ from benchmarks.__main__ import BY_NAME, DEFAULT
 from benchmarks.commands import FIRST_PHASE, time_command, write_sweep
 from benchmarks.contenders import KINDS, Shape, Task, make_contender, train_in_turns
 from benchmarks.markdown import at_least, print_table, under
-from harness.config.loading import load_sweep
-from harness.registry import MODELS
+from harness.planning.registry import MODELS
+from harness.planning.resolving import load_sweep
 from tests.builders import TINY
 
 

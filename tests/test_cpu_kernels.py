@@ -3,14 +3,15 @@
 import pytest
 import torch
 
-from harness.engine import recording, small_matmul
 from harness.engine.batches import Batches, Block
-from harness.engine.cpu_stack import CpuStack
-from harness.engine.device_stack import DeviceStack
+from harness.engine.cpu import recording
+from harness.engine.cpu.stack import CpuStack
+from harness.engine.gpu.general_stack import DeviceStack
 from harness.engine.gradient import can_compile, trace
 from harness.engine.layout import Layout
-from harness.engine.small_matmul import AVX2, AVX512, bind_bmm
-from harness.registry import find_model
+from harness.kernels import small_matmul
+from harness.kernels.small_matmul import AVX2, AVX512, bind_bmm
+from harness.planning.registry import find_model
 from tests.builders import CPU, synthetic
 
 needs_compiler = pytest.mark.skipif(not can_compile(CPU), reason="there is no C++ compiler")

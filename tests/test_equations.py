@@ -9,7 +9,7 @@ from harness.contract import Context
 from harness.data.schema import Field, Interactions, Schema, Side
 from harness.engine.layout import Layout
 from harness.engine.trained import Trained
-from harness.registry import find_model
+from harness.planning.registry import find_model
 from tests.builders import CPU
 
 GENDER = Field("gender", "categorical", 3, np.array([[1], [2]]))

@@ -6,9 +6,9 @@ from torch import nn
 
 from harness.baselines.gmf import GMF
 from harness.engine import adam
-from harness.engine.device_stack import DeviceStack
-from harness.engine.fused.program import Unfusable
-from harness.engine.fused.stack import FusedStack
+from harness.engine.gpu.fused_stack import FusedStack
+from harness.engine.gpu.general_stack import DeviceStack
+from harness.engine.gpu.program import Unfusable
 from harness.engine.layout import Layout
 from harness.fitting.stacked import make_stack
 from tests.builders import CPU, make_fit, synthetic, train

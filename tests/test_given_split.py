@@ -7,8 +7,8 @@ import pytest
 
 import harness
 from harness import run
-from harness.api import Run
 from harness.errors import InputError
+from harness.running.run import Run
 from tests.builders import run_without_ray, write_sweep
 
 # Popularity: a 3, b 2, c 1, d 1, e 0.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.registry import MODELS, find_model
+from harness.planning.registry import MODELS, find_model
 from harness.testing import ModelContract
 
 QUICK = {"dim": 8, "epochs": 6, "lr": 0.01, "steps": 60, "hidden": [32, 16]}

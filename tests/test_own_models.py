@@ -9,16 +9,16 @@ import torch
 from torch import nn
 
 import harness
-from harness.engine.cpu_stack import CpuStack
-from harness.engine.device_stack import DeviceStack
+from harness.engine.cpu.stack import CpuStack
 from harness.engine.dropout import KeyedDropout, step_key
+from harness.engine.gpu.general_stack import DeviceStack
 from harness.engine.layout import Layout
 from harness.engine.trainer import Trainer
 from harness.errors import InputError
 from harness.fitting.outcomes import make_judge
 from harness.fitting.stacked import make_job
-from harness.own_models import forget_own_models, own_code
-from harness.registry import find_model
+from harness.planning.own_models import forget_own_models, own_code
+from harness.planning.registry import find_model
 from harness.testing import ModelContract
 from tests.builders import (
     CPU,

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from harness.api import Run
 from harness.config.sweep import Resources
-from harness.digests import code_digest
 from harness.errors import InputError
 from harness.planning.fits import Fit
 from harness.planning.forecast import Forecast
 from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Node
+from harness.running.run import Run
+from harness.system.digests import code_digest
 from tests.builders import make_fit, synthetic, write_sweep
 
 TWO_CORES = {"cpu": 2, "cuda": 0}

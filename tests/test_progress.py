@@ -3,11 +3,11 @@
 import pickle
 from multiprocessing import Pipe
 
-from harness.api import Run
+from harness.cli.progress import Display
 from harness.cluster import session
 from harness.engine.trainer import Position
 from harness.fitting.outcomes import Progress
-from harness.progress import Display
+from harness.running.run import Run
 from tests.builders import write_sweep
 
 

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.config.sweep import Protocol
-from harness.digests import digest
 from harness.errors import FitError, InputError
 from harness.fitting.outcomes import make_judge
 from harness.planning.fits import RESULTS_VERSION
@@ -15,6 +14,7 @@ from harness.protocol import judge as judging
 from harness.protocol.splits import make_split, settle_protocol
 from harness.protocol.streams import Streams
 from harness.protocol.untouched import Untouched
+from harness.system.digests import digest
 from tests.builders import from_rows, make_fit, protocol_for, results_of, synthetic
 
 ANCHOR = [(99, item, item) for item in range(3)] + [(98, item, 0) for item in range(14)]

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from harness.replay import Replay
+from harness.kernels.replay import Replay
 from tests.test_adam import needs_gpu
 
 

@@ -14,7 +14,7 @@ from harness.contract import Range
 from harness.fitting.trial import run_trial
 from harness.planning.trials import Node
 from harness.protocol.rating import RatingJudge
-from harness.search.pruning import is_hopeless, median_floor
+from harness.protocol.stopping import is_hopeless, median_floor
 from harness.search.sampler import Observation, importances, propose
 from harness.store.result import FitResult
 from tests.builders import write_sweep

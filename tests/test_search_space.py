@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from harness.api import Run
-from harness.config.loading import load_sweep
 from harness.config.space import Range
 from harness.errors import InputError
-from harness.registry import MODELS, find_model
+from harness.planning.registry import MODELS, find_model
+from harness.planning.resolving import load_sweep
+from harness.running.run import Run
 from tests.builders import write_sweep
 
 
@@ -89,6 +89,6 @@ def test_the_demo_has_a_small_budget_and_still_searches_the_learning_rate():
 
 
 def test_optuna_is_not_imported_until_a_search_needs_it():
-    code = "import sys, harness.api, harness.progress, harness.reports.build\n"
+    code = "import sys, harness.running.run, harness.cli.progress, harness.reports.build\n"
     code += "print('optuna' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness.contract import Context
-from harness.registry import find_model
+from harness.planning.registry import find_model
 from tests.builders import synthetic
 
 

@@ -2,8 +2,8 @@ import pytest
 
 import harness
 from harness import run
-from harness.config.loading import load_sweep
 from harness.errors import InputError
+from harness.planning.resolving import load_sweep
 from tests.builders import write_sweep
 
 

@@ -9,8 +9,8 @@ import torch
 from harness.baselines.gmf import GMF
 from harness.data.schema import Interactions
 from harness.engine.batches import Batches
-from harness.engine.cpu_stack import CpuStack
-from harness.engine.device_stack import DeviceStack
+from harness.engine.cpu.stack import CpuStack
+from harness.engine.gpu.general_stack import DeviceStack
 from harness.engine.layout import Layout
 from harness.engine.trainer import Trainer
 from harness.fitting.outcomes import make_judge

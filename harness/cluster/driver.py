@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import harness
-from harness.collector import collector_paused, skip_last_collection
+from harness.system.collector import collector_paused, skip_last_collection
 
 with collector_paused():
     import ray

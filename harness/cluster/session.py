@@ -17,7 +17,7 @@ from harness.data.dataset import Dataset
 from harness.errors import ClusterError, FitError, InputError
 from harness.fitting.outcomes import Progress, failure
 from harness.fitting.trial import WORKER_ENVIRONMENT
-from harness.own_models import own_code
+from harness.planning.own_models import own_code
 from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Node, Trial
 from harness.store.result import FitResult

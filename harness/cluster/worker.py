@@ -12,7 +12,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from harness.collector import skip_last_collection
+from harness.system.collector import skip_last_collection
 
 _REPORT_SECONDS = 1.0
 

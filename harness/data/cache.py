@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.atomic import write_atomically
 from harness.data.dataset import Dataset
 from harness.data.schema import Field, Interactions, Schema, Side
 from harness.data.sources import cache_folder
+from harness.system.atomic import write_atomically
 
 
 def cached(key: str, build: Callable[[], Dataset]) -> Dataset:

@@ -11,7 +11,7 @@ import pandas as pd
 from harness.data import text
 from harness.data.schema import PADDING, UNKNOWN, Field, Interactions, Schema, Side
 from harness.data.selection import RowRules, select_rows
-from harness.digests import digest
+from harness.system.digests import digest
 
 Kind = Literal["categorical", "numeric", "multi", "text"]
 NUMERIC_BANDS = 8

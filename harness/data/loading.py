@@ -11,7 +11,7 @@ from harness.data.own.files import read_own_file
 from harness.data.own.tables import read_tables
 from harness.data.selection import RowRules
 from harness.data.sources import read_source
-from harness.digests import code_digest, digest
+from harness.system.digests import code_digest, digest
 
 _PUBLISHED = {
     "book-crossing": (book_crossing.SOURCE, book_crossing.read, book_crossing.CREDIT),

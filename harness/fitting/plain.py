@@ -14,7 +14,7 @@ from harness.engine.trainer import Position
 from harness.fitting.outcomes import Progress, make_judge, success
 from harness.planning.fits import Fit
 from harness.protocol.judge import Judge
-from harness.search.pruning import is_hopeless
+from harness.protocol.stopping import is_hopeless
 from harness.store.result import FitResult
 
 

@@ -10,9 +10,9 @@ import torch
 
 from harness.contract import MiniBatchParams, StackedModel
 from harness.data.dataset import Dataset
-from harness.engine.cpu_stack import CpuStack
-from harness.engine.device_stack import DeviceStack
-from harness.engine.fused.program import Unfusable
+from harness.engine.cpu.stack import CpuStack
+from harness.engine.gpu.general_stack import DeviceStack
+from harness.engine.gpu.program import Unfusable
 from harness.engine.gradient import can_compile
 from harness.engine.layout import Layout
 from harness.engine.stack import Stack
@@ -22,7 +22,7 @@ from harness.fitting.outcomes import Progress, failure, shared_judge, success
 from harness.planning.fits import Fit
 from harness.planning.trials import SPEED, Cohort
 from harness.protocol.judge import Judge
-from harness.search.pruning import is_hopeless
+from harness.protocol.stopping import is_hopeless
 from harness.store.result import FitResult
 
 
@@ -37,7 +37,7 @@ def make_stack(layout: Layout, compiled: bool) -> Stack:
     if not layout.like.is_cuda:
         return CpuStack(layout, compiled)
     if compiled and torch.cuda.get_device_capability() >= (8, 0):
-        from harness.engine.fused.stack import FusedStack  # it needs Triton
+        from harness.engine.gpu.fused_stack import FusedStack  # it needs Triton
 
         with suppress(Unfusable):
             return FusedStack(layout)

@@ -8,13 +8,10 @@ from typing import Self, cast
 from harness.config.sweep import Protocol
 from harness.contract import MiniBatchParams, Model, Params, PlainModel, StackedModel
 from harness.data.schema import Schema
-from harness.digests import code_digest, digest
+from harness.system.digests import code_digest, digest
 
 RESULTS_VERSION = 1
 """Raise it whenever a change to the protocol or the engine changes results beyond rounding."""
-
-PER_FIT = frozenset({"lr", "l2", "epochs", "patience"})
-"""The parameters in which the fits of a cohort may differ."""
 
 _BYTES_PER_INTERACTION = 100
 _version = cache(version)
@@ -77,10 +74,15 @@ class Recipe:
     def stacks(self) -> bool:
         return issubclass(self.model, StackedModel)
 
+    @property
+    def per_fit(self) -> frozenset[str]:
+        """The parameters in which the fits of a cohort may differ."""
+        return cast(type[StackedModel], self.model).per_fit if self.stacks else frozenset()
+
     @cached_property
     def shape(self) -> str:
         """Fits of one shape can share a cohort."""
-        params = self.params.model_dump(mode="json", exclude=set(PER_FIT) if self.stacks else None)
+        params = self.params.model_dump(mode="json", exclude=set(self.per_fit))
         return digest(self.dataset, self.model.__module__, self.model.__qualname__, params)
 
     @cached_property

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.config.loading import Study
 from harness.config.sweep import Sweep
 from harness.data.dataset import Dataset
 from harness.data.loading import credit_for, load_dataset
 from harness.errors import InputError, MissingDataError
 from harness.planning.fits import Fit, Recipe
+from harness.planning.resolving import Study
 from harness.planning.searches import SearchPlan, plan_searches
 from harness.protocol.splits import settle_protocol
 from harness.store.manifest import DatasetRecord, Manifest, SettingRecord, describe_machine

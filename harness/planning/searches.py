@@ -6,8 +6,8 @@ from math import inf, prod
 
 from harness.config.search import SearchOptions
 from harness.config.space import Range, Space
-from harness.digests import digest
-from harness.planning.fits import PER_FIT, Fit, Recipe
+from harness.planning.fits import Fit, Recipe
+from harness.system.digests import digest
 
 SEARCH_VERSION = 1
 """Raise it whenever a change to `harness.search` changes what a search would choose."""
@@ -32,7 +32,9 @@ def plan_searches(
     shared = options.scope == "shared"
     runs = options.trials * (1 if shared else repeats) + repeats
     shapes = prod(
-        inf if isinstance(d, Range) else len(d) for name, d in space.items() if name not in PER_FIT
+        inf if isinstance(d, Range) else len(d)
+        for name, d in space.items()
+        if name not in recipe.per_fit
     )
     recipe = replace(recipe, contested=True, search_seconds=runs * recipe.expected_seconds / shapes)
     identity = digest(

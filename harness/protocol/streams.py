@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.digests import digest
+from harness.system.digests import digest
 
 
 @dataclass(frozen=True)

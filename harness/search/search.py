@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.data.schema import Schema
-from harness.digests import digest
 from harness.errors import InputError
 from harness.planning.fits import Fit, Recipe
 from harness.planning.searches import SearchPlan
+from harness.planning.spaces import with_values
+from harness.protocol.stopping import median_floor
 from harness.protocol.streams import Streams
-from harness.search.pruning import median_floor
-from harness.search.spaces import with_values
 from harness.store.result import FitResult
+from harness.system.digests import digest
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 from pyarrow import parquet
 
-from harness.atomic import write_atomically
 from harness.data.schema import Schema
 from harness.errors import InputError
 from harness.store.manifest import FORMAT_VERSION, Manifest
 from harness.store.result import FitResult
+from harness.system.atomic import write_atomically
 
 _LOCK = ".lock"
 _DAMAGE = (OSError, pa.ArrowException, KeyError, IndexError, UnicodeError)

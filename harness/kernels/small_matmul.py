@@ -19,7 +19,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from torch import Tensor
 
-from harness.engine.vectors import broadcast
+from harness.kernels.vectors import broadcast
 
 # The most entries in the smallest matrix, and in the right-hand one, which is read again and again.
 # Beyond them, a BLAS's blocking for the caches can win.

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from harness.engine.small_matmul import bind_bmm
+from harness.kernels.small_matmul import bind_bmm
 
 _KERNEL = "cpp_"  # how the names of Inductor's own kernels begin
 

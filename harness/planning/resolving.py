@@ -13,9 +13,9 @@ from harness.config.sweep import ModelEntry, Protocol, Sweep
 from harness.contract import Model, Params
 from harness.data.loading import DATASETS
 from harness.errors import InputError, suggest
-from harness.own_models import forget_own_models
-from harness.registry import find_model
-from harness.search.spaces import resolve_space
+from harness.planning.own_models import forget_own_models
+from harness.planning.registry import find_model
+from harness.planning.spaces import resolve_space
 
 DEMO_REPEATS = 3
 DEMO_SEARCH = {"trials": 8, "batch": 4}

@@ -12,7 +12,7 @@ import torch
 from numpy import float32, ndarray
 from torch import Tensor
 
-from harness.models.simd import LANES, add, add_scaled, constant, exp2, fma, inline, kernel, local
+from harness.kernels.simd import LANES, add, add_scaled, constant, exp2, fma, inline, kernel, local
 
 _LOG2_E = float(np.log2(np.e))
 

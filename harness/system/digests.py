@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-_ROOT = Path(__file__).absolute().parent.parent
+_ROOT = Path(__file__).absolute().parents[2]
 
 
 def digest(*parts: Any) -> str:
@@ -43,9 +43,10 @@ def first_party(module: str, root: Path) -> dict[str, Path]:
     waiting = [module]
     while waiting:
         parts = (name := waiting.pop()).split(".")
-        if parts[0] == "harness":  # its packages' own files hold no logic
+        if parts[0] == "harness":
             base = root if module.startswith("harness.") else _ROOT
             options = [base.joinpath(*parts).with_suffix(".py")]
+            options += [base.joinpath(*parts, "__init__.py")] if len(parts) > 1 else []
         elif parts[0] == module.split(".")[0] or not (
             module.startswith("harness.") or is_installed(root)
         ):

@@ -24,7 +24,7 @@ from harness.engine.adam import (
     RHO_POWER,
 )
 from harness.engine.layout import ALIGNMENT, Bank
-from harness.engine.vectors import load, prefetch, store
+from harness.kernels.vectors import load, prefetch, store
 
 _LOOK_AHEAD = 8  # rows
 _CACHE_LINE = 64  # bytes

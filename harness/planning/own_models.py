@@ -9,9 +9,9 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.contract import MiniBatchParams, Model, Params, PlainModel, RankingParams, StackedModel
-from harness.digests import code_digest, first_party, import_root, is_installed
 from harness.errors import InputError, suggest
 from harness.store.folder import RESERVED_COLUMNS
+from harness.system.digests import code_digest, first_party, import_root, is_installed
 
 _files: dict[str, tuple[Path, Path]] = {}  # by module: the folder that it is found from, its file
 _added_folders: list[str] = []

@@ -12,7 +12,7 @@ from harness.engine.dropout import step_key
 from harness.engine.gradient import trace
 from harness.engine.layout import Weights
 from harness.engine.stack import Stack
-from harness.replay import Replay
+from harness.kernels.replay import Replay
 
 
 class DeviceStack(Stack):

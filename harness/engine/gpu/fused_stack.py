@@ -10,11 +10,12 @@ import torch
 import triton
 from torch import Tensor
 
-from harness.digests import digest
 from harness.engine import adam
-from harness.engine.device_stack import DeviceStack
-from harness.engine.fused import kernels, source
+from harness.engine.gpu import rows as kernels
+from harness.engine.gpu import source
+from harness.engine.gpu.general_stack import DeviceStack
 from harness.engine.layout import ALIGNMENT, Layout, Weights
+from harness.system.digests import digest
 
 GRADIENT_WARPS = 4
 

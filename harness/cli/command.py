@@ -6,8 +6,8 @@ import signal
 import sys
 from collections.abc import Callable
 
-from harness.collector import skip_last_collection
 from harness.errors import ClusterError, InputError
+from harness.system.collector import skip_last_collection
 
 OK, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 

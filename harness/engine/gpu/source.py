@@ -13,8 +13,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from harness.engine.fused.lowering import Lowering, trace_forward
-from harness.engine.fused.program import Unfusable, Value, padded, sides
+from harness.engine.gpu.lowering import Lowering, trace_forward
+from harness.engine.gpu.program import Unfusable, Value, padded, sides
 from harness.engine.gradient import make_losses
 from harness.engine.layout import Layout
 

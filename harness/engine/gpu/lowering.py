@@ -19,7 +19,7 @@ from torch import Tensor
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
 
-from harness.engine.fused.program import Program, Unfusable, Value
+from harness.engine.gpu.program import Program, Unfusable, Value
 
 aten = torch.ops.aten
 Source = Callable[[int, int], Value]

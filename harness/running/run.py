@@ -12,15 +12,15 @@ import pandas as pd
 import torch
 
 from harness.cluster.address import choose_address, refuse_temporary_output
-from harness.collector import collector_paused
 from harness.config.datasets import without_frames
-from harness.config.loading import load_sweep
 from harness.planning.plan import Plan, make_plan
+from harness.planning.resolving import load_sweep
 from harness.search.coordinator import Coordinator, Work
 from harness.store.candidates import tabulate_candidates
 from harness.store.folder import RunFolder, as_row, tabulate
 from harness.store.manifest import Manifest
 from harness.store.result import FitResult
+from harness.system.collector import collector_paused
 
 log = logging.getLogger("harness")
 
@@ -113,9 +113,9 @@ class Run:
 
         log.debug("Phase: Ray's start")
         with collector_paused():
+            from harness.cli.progress import Display
             from harness.cluster.session import Lost, Starting, run_on_ray
             from harness.planning.scheduler import Scheduler
-            from harness.progress import Display
 
         searches = Coordinator(self.plan, self.folder, {*done, *self.plan.refused})
         ended, budget = searches.tally()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
-from harness.collector import collector_paused
+from harness.system.collector import collector_paused
 
 # An optimiser that can be captured objects to the warm-up calls, which are not.
 warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")

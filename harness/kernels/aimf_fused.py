@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
-from harness.models import aimf_cpu
+from harness.kernels import aimf_cpu
 
 # The kernels unroll the inner axis. Past these widths, torch is faster.
 WIDEST = {"softmax": 10, "extremes": 40, "product": 128}
@@ -28,7 +28,7 @@ def _gpu_kernels() -> Any:
     """Triton builds its launchers with a C compiler."""
     if not (find_spec("triton") and (os.environ.get("CC") or which("gcc") or which("clang"))):
         return None
-    from harness.models import aimf_gpu
+    from harness.kernels import aimf_gpu
 
     return aimf_gpu
 

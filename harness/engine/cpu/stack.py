@@ -11,10 +11,10 @@ from numpy import ndarray
 from torch import Tensor
 
 from harness.engine.batches import Block
+from harness.engine.cpu.recording import Call, bind, record
+from harness.engine.cpu.rows import BankRows, advance_dense
 from harness.engine.dropout import step_key
 from harness.engine.gradient import trace
-from harness.engine.kernels import BankRows, advance_dense
-from harness.engine.recording import Call, bind, record
 from harness.engine.stack import Stack
 
 

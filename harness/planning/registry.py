@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 from harness.contract import Model
 from harness.errors import InputError, suggest
-from harness.own_models import load_own_model
+from harness.planning.own_models import load_own_model
 
 MODELS = {
     "aimf": "harness.models.aimf:AIMF",

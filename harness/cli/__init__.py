@@ -1,0 +1,1 @@
+"""The commands' parsing, summary and progress display."""

@@ -1,0 +1,39 @@
+"""What a model is. Models score; the harness splits, trains, selects, ranks and times.
+
+A `StackedModel` is pointwise PyTorch, which the engine stacks and compiles. A `TorchModel` is any
+other PyTorch model, which one shared loop trains. A `PlainModel` fits itself. Once trained, each is
+evaluated as a `Scorer`.
+"""
+
+from harness.config.space import Range, Space
+from harness.contract.base import Factors, Model, Params, Scorer, Validate
+from harness.contract.plain import Context, PlainModel, Selection
+from harness.contract.stacked import (
+    MiniBatchParams,
+    RankingParams,
+    Rows,
+    StackedModel,
+    Table,
+    draw_weights,
+)
+from harness.data.history import History
+
+__all__ = [
+    "Context",
+    "Factors",
+    "History",
+    "MiniBatchParams",
+    "Model",
+    "Params",
+    "PlainModel",
+    "Range",
+    "RankingParams",
+    "Rows",
+    "Scorer",
+    "Selection",
+    "Space",
+    "StackedModel",
+    "Table",
+    "Validate",
+    "draw_weights",
+]

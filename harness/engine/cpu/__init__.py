@@ -1,0 +1,1 @@
+"""The stacked step on a CPU."""

@@ -1,0 +1,1 @@
+"""The SIMD, numba, Triton and graph-replay code that models use."""

@@ -1,0 +1,1 @@
+"""Metrics, read from a fit's evidence. NumPy only."""

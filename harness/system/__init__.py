@@ -1,0 +1,1 @@
+"""What the harness needs of Python and of the file system."""
