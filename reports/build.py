@@ -17,7 +17,7 @@ from harness.reports.fonts import Fonts, fonts_for
 from harness.reports.methods import SHARED_SEARCH, methods_section
 from harness.reports.output import publish, render
 from harness.reports.plain_formats import markdown
-from harness.reports.published import published_section
+from harness.reports.published import published_findings, published_section
 from harness.reports.searches import search_section
 from harness.reports.style import SETTINGS, Looks, assign_looks
 from harness.reports.wording import counted, listed
@@ -40,6 +40,7 @@ def build_report(folder: RunFolder) -> Path:
         yield from (Text(notice, kind="notice") for notice in _notices(manifest, fonts))
         for study in studies:
             yield from findings(*study)
+        yield from published_findings(manifest.sweep.published, comparisons)
         for study in studies:
             name = study[0].dataset.name
             for block in _results(*study, looks):

@@ -1,0 +1,111 @@
+"""Matches published rows with measured settings, and says which are within their tolerance."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import isnan, nan
+
+from harness.config.published import Published, PublishedRow
+from harness.reports.comparison import Comparison
+from harness.reports.evidence import ERRORS, Setting, read_evidence
+from harness.reports.statistics import Estimate
+from harness.reports.wording import counted, listed, metric_title, number, setting_title
+from harness.store.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Match:
+    """A published row beside one setting. `measured` is in the data's unit, and NaN if absent."""
+
+    source: Published
+    row: PublishedRow
+    title: str
+    measured: dict[str, Estimate]
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.row.tolerance or self.row.at_least)
+
+    def accepts(self, metric: str) -> bool | None:
+        """None if the metric has no limit, or was not measured."""
+        mean = self.measured.get(metric, Estimate(nan)).mean
+        return None if isnan(mean) else self.row.accepts(metric, mean / self.source.scale)
+
+    @property
+    def verdict(self) -> str:
+        """Within, outside or not measured. Empty for a row without limits."""
+        found = [self.accepts(metric) for metric in (*self.row.tolerance, *self.row.at_least)]
+        if False in found:
+            return "outside"
+        return "not measured" if None in found else "within" if found else ""
+
+    def limit(self, metric: str) -> str:
+        if metric in self.row.at_least:
+            return f"at least {self.row.at_least[metric]:g}"
+        return f"± {self.row.tolerance[metric]:g}" if metric in self.row.tolerance else ""
+
+
+def measure(comparison: Comparison, setting: Setting, metric: str) -> Estimate:
+    """NaN where the protocol does not give the metric."""
+    available = (metric in ERRORS) == (comparison.select in ERRORS)
+    if not available or (metric.startswith("full_") and not comparison.protocol.full):
+        return Estimate(nan)
+    return comparison.estimate(comparison.choose([setting]), metric)
+
+
+def matches(source: Published, dataset: str, comparison: Comparison | None) -> Iterator[Match]:
+    for row in (row for row in source.rows if row.dataset == dataset):
+        found = [
+            setting
+            for setting in (comparison.settings if comparison else ())
+            if {setting.record.model, setting.record.model_name} & {row.model, *row.also}
+            and all(setting.record.params.get(k) == v for k, v in row.params.items())
+        ]
+        if not found or not comparison:
+            yield Match(source, row, f"{row.model} (not measured)", {})
+            continue
+        for setting in found:
+            measured = {metric: measure(comparison, setting, metric) for metric in row.metrics}
+            yield Match(source, row, setting_title(setting), measured)
+
+
+def verdicts(sources: Sequence[Published], comparisons: Sequence[Comparison]) -> list[str]:
+    """A sentence on all the rows that have limits, and then one on each that is outside them."""
+    by_name = {comparison.dataset.name: comparison for comparison in comparisons}
+    checked = [
+        match
+        for source in sources
+        for name in dict.fromkeys(row.dataset for row in source.rows)
+        for match in matches(source, name, by_name.get(name))
+        if match.has_limits
+    ]
+    if not checked:
+        return []
+    within, outside, absent = (
+        [match for match in checked if match.verdict == verdict]
+        for verdict in ("within", "outside", "not measured")
+    )
+    lines = [f"Within tolerance: {len(within)} of {counted(len(checked), 'row')}."]
+    lines += map(_miss, outside)
+    for name in dict.fromkeys(match.row.dataset for match in absent):
+        models = dict.fromkeys(m.row.model for m in absent if m.row.dataset == name)
+        lines.append(f"Not measured on {name}: {listed(models)}.")
+    return lines
+
+
+def _miss(match: Match) -> str:
+    parts = []
+    for metric, figure in match.row.metrics.items():
+        if match.accepts(metric) is False:
+            wanted = f"{number(figure)} " * (metric in match.row.tolerance) + match.limit(metric)
+            found = number(match.measured[metric].mean / match.source.scale)
+            parts.append(f"{metric_title(metric)} is {found}, against {wanted}")
+    return f"Outside tolerance: {match.title} on {match.row.dataset}. {'; '.join(parts)}."
+
+
+def published_verdicts(folder: RunFolder) -> list[str]:
+    """What page one of the report says of the sweep's tolerances. Empty if it sets none."""
+    manifest = folder.read_manifest()
+    sources = manifest.sweep.published
+    cited = {row.dataset for s in sources for row in s.rows if row.tolerance or row.at_least}
+    found = [read_evidence(folder, manifest, d) for d in manifest.datasets if d.name in cited]
+    return verdicts(sources, [Comparison(evidence) for evidence in found if evidence.repeats])
