@@ -12,12 +12,12 @@ from harness.data.dataset import Tables, prepare
 from harness.data.synthetic import generate
 from harness.fitting.outcomes import make_judge
 from harness.fitting.stacked import make_job, make_trainer
-from harness.fitting.trial import run_cohort, run_trial
+from harness.fitting.trial import run_cohort
 from harness.planning.fits import Fit, Recipe
 from harness.planning.registry import find_model
-from harness.planning.scheduler import Scheduler
-from harness.planning.trials import Cohort, Node
+from harness.planning.trials import Cohort
 from harness.protocol.splits import settle_protocol
+from harness.running.executors import InProcess
 from harness.running.run import Run
 from harness.store.result import FitResult
 
@@ -85,14 +85,9 @@ def write_sweep(folder, **keys):
     return path
 
 
-def run_without_ray(sweep, out, overrides=None, demo=False):
-    """Fill a run folder in this process."""
+def run_without_ray(sweep, out, overrides=None, demo=False, report=False):
+    """The real run, with its trials in this process."""
     run = Run.prepare(sweep, out, None, overrides or {}, demo)
-    run.folder.write_manifest(run.manifest)
-    scheduler = Scheduler(run.plan.fits, (), run.plan.sweep.resources)
-    while trial := scheduler.next_trial([Node(1)]):
-        for event in run_trial(trial, run.plan.datasets):
-            if isinstance(event, FitResult):
-                run.folder.write_fit(event)
-        scheduler.ended(trial)
+    run.executor = InProcess()
+    run.execute(report)
     return run

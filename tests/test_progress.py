@@ -31,9 +31,9 @@ def test_a_lost_worker_s_epoch_is_not_shown_until_the_retry_reports(tmp_path, mo
     ]:
         theirs.send(message)
     shown = []
-    monkeypatch.setattr(Display, "refresh", lambda self: shown.append([*self.doing.values()]))
+    monkeypatch.setattr(Display, "refresh", lambda self: shown.append(self.doing()))
     monkeypatch.setattr(session, "run_on_ray", lambda work, *_: session._serve(ours, work, False))
 
-    (error,) = run.execute(report=False)["error"]
+    (error,) = run.execute(False, Display)["error"]
     assert error == "its worker was lost on every try: its node died"
     assert shown == [[], ["gmf on synthetic: epoch 7"], [], ["gmf on synthetic: epoch 1"], [], []]

@@ -1,8 +1,7 @@
 """The one progress display: a live line on a terminal, and a line now and then in a log."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable
 from time import monotonic
-from typing import Self
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -11,10 +10,7 @@ from rich.text import Text
 
 from harness.fitting.outcomes import Progress
 from harness.planning.fits import Fit
-from harness.planning.forecast import Forecast
-from harness.planning.trials import Device
-from harness.search.coordinator import Coordinator
-from harness.store.result import FitResult
+from harness.running.ledger import Ledger
 
 _SHOWN_COHORTS = 6
 
@@ -28,82 +24,71 @@ def spell_duration(seconds: float) -> str:
 
 
 class Display:
-    def __init__(
-        self, pending: Sequence[Fit], total: int, swept: Sequence[str], searches: Coordinator
-    ) -> None:
-        self.console = Console(stderr=True)
-        self.live = Live(console=self.console, auto_refresh=False, transient=True)
-        self.pending = {fit.id: fit for fit in pending}
-        self.total, self.swept, self.searches = total, swept, searches
-        self.done = total - len(pending)
-        self.forecast = Forecast.of(pending)
-        self.devices: Mapping[Device, int] | None = None
-        self.doing: dict[str, str] = {}
-        self.failed = 0
-        self.began = monotonic()
-        self.due = self.began + (0 if self.console.is_terminal else 20)
+    """Shows a ledger. In a debug run it prints tracebacks, and leaves the terminal to the model."""
 
-    def __enter__(self) -> Self:
-        if self.console.is_terminal:
+    def __init__(self, ledger: Ledger, debug: bool = False) -> None:
+        self.ledger, self.debug = ledger, debug
+        self.console = Console(stderr=True)
+        self.animated = self.console.is_terminal and not debug
+        self.live = Live(console=self.console, auto_refresh=False, transient=True)
+        self.began = monotonic()
+        self.due = self.began + (0 if self.animated else 20)
+        self.failures_shown = 0
+
+    def __enter__(self) -> Callable[[], None]:
+        if self.animated:
             self.live.start()
             self.live.update(Text("Starting Ray…"), refresh=True)
-        return self
+        return self.refresh
 
     def __exit__(self, *_: object) -> None:
         self.live.stop()
 
-    def add(self, fit: Fit) -> None:
-        """A search's candidate is new. Its chosen fit has been pending from the start."""
-        if fit.id not in self.pending:
-            self.pending[fit.id] = fit
-            self.forecast.add(fit)
-
-    def advance(self, progress: Progress) -> None:
-        epoch = progress.position.epoch
-        stage = "refit, epoch" if progress.position.refitting else "epoch"
-        for fit_id, (rows, seconds) in progress.fits.items():
-            if fit := self.pending.get(fit_id):
-                self.forecast.advance(fit, rows, seconds, progress.fewest_rows.get(fit_id, 0))
-                self.doing[fit_id] = self._name(fit) + (f": {stage} {epoch}" if epoch else "")
-
-    def forget(self, fit_ids: Iterable[str]) -> None:
-        """These fits are not running, and will start again."""
-        for fit_id in fit_ids:
-            self.doing.pop(fit_id, None)
-
-    def finish(self, result: FitResult) -> None:
-        fit, values = self.pending.pop(result.fit_id), result.values
-        self.doing.pop(fit.id, None)
-        if not fit.candidate:
-            self.done += 1
-            self.failed += result.status == "failed"
-        seconds = sum(values.get(f"{part}_seconds", 0) for part in ("train", "validation", "test"))
-        self.forecast.finish(fit, values.get("train_rows", 0), seconds)
-
-    def _name(self, fit: Fit) -> str:
-        params = vars(fit.recipe.params)
-        point = [f"{name}={params[name]}" for name in self.swept if name in params]
-        words = [fit.recipe.label, *point, *["candidates"] * fit.candidate]
-        return " ".join([*words, "on", fit.recipe.dataset])
-
     def refresh(self) -> None:
+        if self.debug:
+            self._print_new_failures()
         now = monotonic()
-        if now < self.due or self.devices is None:
+        if now < self.due or not any(self.ledger.scheduler.devices.values()):
             return
-        done, (ended, budget) = self.done, self.searches.tally()
-        left = spell_duration(self.forecast.seconds_left(self.devices, self.searches.unasked()))
-        status = f"{done:,} of {self.total:,} fits done"
-        status += f" ({self.failed:,} failed)" if self.failed else ""
+        ledger, (ended, budget) = self.ledger, self.ledger.searches.tally()
+        status = f"{ledger.done:,} of {ledger.total:,} fits done"
+        status += f" ({ledger.failed:,} failed)" if ledger.failed else ""
         status += f", {ended:,} of {budget:,} candidates" if budget else ""
-        status += f", {spell_duration(now - self.began)} elapsed, about {left} left"
-        doing = list(dict.fromkeys(self.doing.values()))
-        if len(doing) > _SHOWN_COHORTS:
-            doing[_SHOWN_COHORTS:] = [f"and {len(doing) - _SHOWN_COHORTS} more"]
-        if self.console.is_terminal:
-            lines = Text("\n".join(["", status, *(f"  {line}" for line in doing)]))
-            bar = ProgressBar(self.total + budget, done + ended, width=50)
+        status += f", {spell_duration(now - self.began)} elapsed"
+        status += f", about {spell_duration(ledger.seconds_left())} left"
+        if self.animated:
+            lines = Text("\n".join(["", status, *(f"  {line}" for line in self.doing())]))
+            bar = ProgressBar(ledger.total + budget, ledger.done + ended, width=50)
             self.live.update(Group(bar, lines), refresh=True)
             self.due = now + 0.5
         else:
-            self.console.print(Text(" | ".join([status, *doing])), soft_wrap=True)
+            self.console.print(Text(" | ".join([status, *self.doing()])), soft_wrap=True)
             self.due = now + min(300, max(20, (now - self.began) / 10))
+
+    def doing(self) -> list[str]:
+        """A line for each running cohort."""
+        running = self.ledger.running.items()
+        lines = [self._name(self.ledger.pending[key]) + _stage(at) for key, at in running]
+        lines = list(dict.fromkeys(lines))
+        if len(lines) > _SHOWN_COHORTS:
+            lines[_SHOWN_COHORTS:] = [f"and {len(lines) - _SHOWN_COHORTS} more"]
+        return lines
+
+    def _name(self, fit: Fit) -> str:
+        params = vars(fit.recipe.params)
+        point = [f"{name}={params[name]}" for name in self.ledger.plan.sweep.grid if name in params]
+        words = [fit.recipe.label, *point, *["candidates"] * fit.candidate]
+        return " ".join([*words, "on", fit.recipe.dataset])
+
+    def _print_new_failures(self) -> None:
+        for result in self.ledger.failures[self.failures_shown :]:
+            text = f"{result.values.get('traceback', '')}A fit failed: {result.error}"
+            self.console.print(Text(text), soft_wrap=True)
+        self.failures_shown = len(self.ledger.failures)
+
+
+def _stage(progress: Progress) -> str:
+    position = progress.position
+    if not position.epoch:
+        return ""
+    return f": {'refit, ' * position.refitting}epoch {position.epoch}"

@@ -37,7 +37,8 @@ class Lost:
     fit_ids: list[str]
 
 
-Events = Generator[Progress | FitResult | Starting | Lost | None]
+Event = Progress | FitResult | Starting | Lost | None
+Events = Generator[Event]
 
 
 def run_on_ray(

@@ -1,6 +1,7 @@
 """Runs a trial's cohorts, and turns their errors into results."""
 
 import gc
+from bdb import BdbQuit
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
@@ -100,6 +101,8 @@ def run_cohort(
                 done.add(event.fit_id)
             yield event
         return
+    except BdbQuit:  # `q` at a breakpoint
+        raise KeyboardInterrupt from None
     except Exception as error:
         rest = cohort.without(done)
         if is_out_of_memory(error):

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,17 +12,26 @@ import pandas as pd
 import torch
 
 from harness.cluster.address import choose_address, refuse_temporary_output
+from harness.cluster.session import Event, Starting
 from harness.config.datasets import without_frames
 from harness.planning.plan import Plan, make_plan
 from harness.planning.resolving import load_sweep
-from harness.search.coordinator import Coordinator, Work
+from harness.running import debugging
+from harness.running.executors import Executor, InProcess, OnRay
+from harness.running.ledger import Ledger
 from harness.store.candidates import tabulate_candidates
 from harness.store.folder import RunFolder, as_row, tabulate
 from harness.store.manifest import Manifest
-from harness.store.result import FitResult
 from harness.system.collector import collector_paused
 
 log = logging.getLogger("harness")
+
+Watcher = Callable[[Ledger, bool], AbstractContextManager[Callable[[], None]]]
+"""Given the ledger and whether this is a debug run, it gives what to call after each event."""
+
+
+def _unwatched(ledger: Ledger, debug: bool) -> AbstractContextManager[Callable[[], None]]:
+    return nullcontext(lambda: None)
 
 
 @dataclass
@@ -30,7 +39,8 @@ class Run:
     plan: Plan
     manifest: Manifest
     folder: RunFolder
-    address: str | None
+    executor: Executor
+    debug: bool = False
 
     @classmethod
     def prepare(
@@ -41,46 +51,51 @@ class Run:
         overrides: Mapping[str, Any],
         demo: bool,
         address: str | None = None,
+        debug: bool = False,
     ) -> "Run":
         """Check all the input and list the fits. It writes nothing to the run folder."""
         config, studies = load_sweep(sweep, overrides, demo)
-        folder = RunFolder(out or Path("runs", config.name + "-demo" * demo))
+        folder = RunFolder(out or Path("runs", config.name + "-demo" * demo + "-debug" * debug))
         folder.check()
         refuse_temporary_output(folder.path)
-        address, origin = choose_address(address)
-        if address:
-            log.warning("Using the Ray cluster at %s, from %s.", address, origin)
-        elif config.resources.cpus or config.resources.gpus:
-            config.resources.check(os.cpu_count() or 1, torch.cuda.device_count())
+        executor: Executor
+        if debug:
+            config, folder = debugging.reduced(config, overrides), debugging.own_folder(folder)
+            executor = InProcess(min(1, torch.cuda.device_count()))
+        else:
+            address, origin = choose_address(address)
+            if address:
+                log.warning("Using the Ray cluster at %s, from %s.", address, origin)
+            elif config.resources.cpus or config.resources.gpus:
+                config.resources.check(os.cpu_count() or 1, torch.cuda.device_count())
+            executor = OnRay(address, folder.path / "ray.log")
         log.debug("Phase: loading")
         data_dir = data_dir or os.environ.get("HARNESS_DATA_DIR")
         plan = make_plan(config, studies, Path(data_dir).expanduser() if data_dir else None)
         invocation = {"sweep": str(sweep), "set": without_frames(dict(overrides)), "demo": demo}
-        return cls(plan, plan.manifest(invocation), folder, address)
+        return cls(plan, plan.manifest(invocation | {"debug": debug}), folder, executor, debug)
 
     def preview(self) -> pd.DataFrame:
         """A row per fit. Those that a run would compute have the status `pending`."""
-        done = _finished(self.folder.read_rows(self.manifest))
-        rows = {fit.id: {"status": "pending"} for fit in self.plan.fits}
-        rows |= {result.fit_id: as_row(result) for result in self._refusals(done)}
-        return tabulate(self.manifest, rows | done)
+        stale = debugging.holds_debug_run(self.folder)
+        ledger = Ledger(self.plan, self.folder, {} if stale else self._read_rows())
+        rows = ledger.rows | {result.fit_id: as_row(result) for result in ledger.refusals}
+        pending = {fit_id: {"status": "pending"} for fit_id in ledger.pending}
+        return tabulate(self.manifest, rows | pending)
 
-    def _refusals(self, done: Mapping[str, Any]) -> list[FitResult]:
-        refused = self.plan.refused.items()
-        return [FitResult(fit_id, "skipped", why) for fit_id, why in refused if fit_id not in done]
-
-    def execute(self, report: bool) -> pd.DataFrame:
+    def execute(self, report: bool, watcher: Watcher = _unwatched) -> pd.DataFrame:
         """Compute the fits that are missing or failed before."""
         log.debug("Phase: writing")
         with self.folder.writing():
+            debugging.clear_last_debug_run(self.folder, self.debug)
             self.folder.write_manifest(self.manifest)
             for dataset in self.plan.datasets.values():
                 self.folder.write_ids(dataset.fingerprint, dataset.schema)
-            rows = self.folder.read_rows(self.manifest)
+            rows = self._read_rows()
             # At once, so that not even a kill leaves the results of another sweep.
             self._write_tables(rows)
             try:
-                self._train(rows, report)
+                self._train(Ledger(self.plan, self.folder, rows), report, watcher)
             finally:
                 log.debug("Phase: writing")
                 results = self._write_tables(rows)
@@ -90,6 +105,9 @@ class Run:
         log.debug("Phase: exit")
         return results
 
+    def _read_rows(self) -> dict[str, dict[str, Any]]:
+        return self.folder.read_rows(self.manifest)
+
     def _write_tables(self, rows: dict[str, dict[str, Any]]) -> pd.DataFrame:
         results = tabulate(self.manifest, rows)
         self.folder.write_results(results)
@@ -97,65 +115,21 @@ class Run:
         self.folder.write_candidates(searched)
         return results
 
-    def _train(self, rows: dict[str, dict[str, Any]], report: bool) -> None:
-        def keep(result: FitResult) -> None:
-            self.folder.write_fit(result)
-            rows[result.fit_id] = as_row(result)
-
-        done = _finished(rows)
-        for result in self._refusals(done):
-            keep(result)
-        fits = [fit for fit in self.plan.fits if fit.id in done or fit.id not in self.plan.refused]
-        pending = [fit for fit in fits if fit.id not in done]
-        log.info("%s", f"{len(fits):,} fits: {len(done):,} done before, {len(pending):,} to do.")
-        if not pending:
+    def _train(self, ledger: Ledger, report: bool, watcher: Watcher) -> None:
+        ledger.open()
+        if ledger.scheduler.finished:
             return
+        with watcher(ledger, self.debug) as refresh:
 
-        log.debug("Phase: Ray's start")
-        with collector_paused():
-            from harness.cli.progress import Display
-            from harness.cluster.session import Lost, Starting, run_on_ray
-            from harness.planning.scheduler import Scheduler
-
-        searches = Coordinator(self.plan, self.folder, {*done, *self.plan.refused})
-        ended, budget = searches.tally()
-        if budget:
-            log.info("%s", f"Their searches have {budget:,} candidates: {ended:,} done before.")
-        scheduler = Scheduler([f for f in fits if not f.search], done, self.plan.sweep.resources)
-        display = Display(pending, len(fits), list(self.plan.sweep.grid), searches)
-
-        def take(work: Work) -> None:
-            for item in work:
-                if not isinstance(item, FitResult):
-                    scheduler.add([item])
-                    display.add(item)
-                elif item.fit_id in searches.waiting:
-                    display.finish(item)
-                    take(searches.tell(item))
-                elif item.fit_id in display.pending:  # not so when a retry delivers it again
-                    keep(item)
-                    display.finish(item)
-
-        take(searches.start())
-        if scheduler.finished:
-            return
-        events = run_on_ray(
-            scheduler, self.plan.datasets, self.address, self.folder.path / "ray.log"
-        )
-        with closing(events), display:
-            for event in events:
+            def tell(event: Event) -> None:
                 if isinstance(event, Starting):
                     if report:  # while there is nothing else to do
                         _load_reporter()
-                elif event is None:
-                    display.devices = scheduler.devices
-                elif isinstance(event, Lost):
-                    display.forget(event.fit_ids)
-                elif not isinstance(event, FitResult):
-                    display.advance(event)
-                else:
-                    take([event])
-                display.refresh()
+                elif event is not None:
+                    ledger.record(event)
+                refresh()
+
+            self.executor(ledger.scheduler, self.plan.datasets, tell)
 
 
 def _load_reporter() -> Callable[[RunFolder], Path]:
@@ -163,7 +137,3 @@ def _load_reporter() -> Callable[[RunFolder], Path]:
         from harness.reports.build import build_report
 
     return build_report
-
-
-def _finished(rows: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    return {fit_id: row for fit_id, row in rows.items() if row["status"] == "ok"}
