@@ -172,8 +172,9 @@ def test_a_download_is_checked_and_kept(mirror, tmp_path):
     with pytest.raises(MissingDataError, match="checksum is wrong"):
         read_source(movielens.ML_1M, None)
     assert not list((tmp_path / "cache" / "downloads").iterdir())
+    download = replace(movielens.ML_1M.downloads[0], checksum=f"md5:{md5}")
     for _ in range(2):
-        files = read_source(replace(movielens.ML_1M, md5=md5), tmp_path)
+        files = read_source(replace(movielens.ML_1M, downloads=(download,)), tmp_path)
         assert files["ratings.dat"].content.decode() == FILES["ml-1m"]["ratings.dat"]
     assert asked == ["/ml-1m.zip"] * 2
 

@@ -19,6 +19,7 @@ from pydantic import (
 from harness.config.section import Section, as_list
 
 MAX_ROWS = 50_000_000
+PARTS = ("train", "validation", "test")  # of a given split, earliest first
 
 
 def without_frames(value: Any) -> Any:
@@ -144,9 +145,12 @@ class DatasetEntry(Dialect):
 
     interactions: Input | None = None
     train: Input | None = None
+    validation: Input | None = None
     test: Input | None = None
     negatives: Path | None = None
     columns: Columns | None = None
+    layout: Literal["rows", "lists"] = "rows"
+    order: Literal["time", "file"] = "time"
     time_format: str | None = None
     drop_missing_ids: bool = False
     users: AttributeTable | None = None
@@ -169,7 +173,7 @@ class DatasetEntry(Dialect):
     @property
     def inputs(self) -> dict[str, Path | pd.DataFrame]:
         """The user's own files and DataFrames, by their keys."""
-        found = {key: getattr(self, key) for key in ("interactions", "train", "test", "negatives")}
+        found = {key: getattr(self, key) for key in ("interactions", *PARTS, "negatives")}
         found |= {key: side.path for key in ("users", "items") if (side := getattr(self, key))}
         return {key: value for key, value in found.items() if value is not None}
 
@@ -177,15 +181,17 @@ class DatasetEntry(Dialect):
     def _keys_go_together(self) -> Self:
         if self.generator and (self.name != "synthetic" or self.is_own):
             raise ValueError("only the built-in data set 'synthetic' takes a generator")
-        if given := self.inputs.keys() & {"train", "test", "negatives"}:
+        if given := self.inputs.keys() & {*PARTS, "negatives"}:
             if self.interactions is not None:
                 raise ValueError("give either interactions, or train and test")
             if not given >= {"train", "test"}:
                 raise ValueError("a given split needs both a train and a test file")
             if self.min_interactions or (self.negatives and self.min_rating is not None):
                 raise ValueError("that filter would change the given split. Filter the files")
-        reading = "columns", "time_format", "drop_missing_ids", "users", "items"
+        if self.order == "file" and self.columns and self.columns.time is not None:
+            raise ValueError("order: file stands in for times. Leave out either it or columns.time")
+        reading = "columns", "layout", "order", "time_format", "drop_missing_ids", "users", "items"
         for key in (*reading, *Dialect.model_fields):
-            if getattr(self, key) and not self.is_own:
+            if not self.is_own and getattr(self, key) != DatasetEntry.model_fields[key].default:
                 raise ValueError(f"{key} needs interactions, or both a train and a test file")
         return self

@@ -59,6 +59,7 @@ def read(files: dict[str, File]) -> Tables:
                 "year": "categorical",
                 "publisher": "categorical",
             },
+            books["title"],
         ),
     )
 

@@ -14,6 +14,8 @@ from harness.data.schema import Field, Interactions, Schema, Side
 from harness.data.sources import cache_folder
 from harness.system.atomic import write_atomically
 
+_GIVEN = ("test", "negatives", "validation")
+
 
 def cached(key: str, build: Callable[[], Dataset]) -> Dataset:
     """The data set stored under `key`. A missing or damaged one is built and stored."""
@@ -34,13 +36,14 @@ def cached(key: str, build: Callable[[], Dataset]) -> Dataset:
 
 
 def _dump(dataset: Dataset) -> bytes:
-    given = {"test": dataset.test, "negatives": dataset.negatives}
+    given = {name: getattr(dataset, name) for name in _GIVEN}
     arrays = {k: v for k, v in (vars(dataset.interactions) | given).items() if v is not None}
     sides = {}
     for name, side in vars(dataset.schema).items():
         sides[name] = [side.ids.tolist(), [[f.name, f.kind, f.size] for f in side.attributes]]
         arrays |= {f"{name}{n}": field.values for n, field in enumerate(side.attributes)}
-    about = json.dumps([sides, dataset.fingerprint, dataset.notes])
+    titles = None if dataset.titles is None else dataset.titles.tolist()
+    about = json.dumps([sides, dataset.fingerprint, dataset.notes, titles, dataset.repeats])
     buffer = io.BytesIO()
     np.savez(buffer, about=np.frombuffer(about.encode(), np.uint8), allow_pickle=False, **arrays)
     return buffer.getvalue()
@@ -48,7 +51,7 @@ def _dump(dataset: Dataset) -> bytes:
 
 def _load(path: Path) -> Dataset:
     with path.open("rb") as file, np.load(file) as arrays:
-        sides, fingerprint, notes = json.loads(arrays["about"].tobytes())
+        sides, fingerprint, notes, titles, repeats = json.loads(arrays["about"].tobytes())
         schema = {
             side: Side(
                 np.array(ids, dtype=object),
@@ -62,5 +65,8 @@ def _load(path: Path) -> Dataset:
         rows = Interactions(
             arrays["user"], arrays["item"], arrays.get("rating"), arrays.get("time")
         )
-        given = arrays.get("test"), arrays.get("negatives")
-    return Dataset(Schema(**schema), rows, fingerprint, tuple(notes), *given)
+        given = {name: arrays.get(name) for name in _GIVEN}
+    titles = None if titles is None else np.array(titles, dtype=object)
+    return Dataset(
+        Schema(**schema), rows, fingerprint, tuple(notes), titles=titles, repeats=repeats, **given
+    )

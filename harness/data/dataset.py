@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from harness.config.datasets import PARTS
 from harness.data import text
 from harness.data.schema import PADDING, UNKNOWN, Field, Interactions, Schema, Side
 from harness.data.selection import RowRules, select_rows
@@ -23,14 +24,15 @@ class Attributes:
 
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     kinds: dict[str, Kind] = field(default_factory=dict)
+    titles: pd.Series | None = None  # by id, as they are written
 
 
 @dataclass(frozen=True)
 class Tables:
     """What a reader returns. `interactions` has user and item, and may have rating and time.
 
-    For a given split it also has `test`, which is true on the test file's rows, and `negatives` may
-    list the rivals of each (user, item) of those.
+    For a given split it also has `test`, which is true on the test file's rows, and may have
+    `validation` likewise. `negatives` may list the negatives of each (user, item) that is tested.
     """
 
     interactions: pd.DataFrame
@@ -48,6 +50,9 @@ class Dataset:
     notes: tuple[str, ...] = ()
     test: np.ndarray | None = None  # a given split: a mask of the interactions
     negatives: np.ndarray | None = None  # a row per test user, padded with the first test item
+    validation: np.ndarray | None = None  # a mask like `test`, where that part is given too
+    titles: np.ndarray | None = None  # for display only: each item's title, or None
+    repeats: int = 0  # rows that were dropped because they repeat a pair
 
 
 def prepare(
@@ -59,21 +64,23 @@ def prepare(
     item, item_ids = _number(frame["item"])
     rating = frame["rating"].to_numpy(np.float32) if "rating" in frame else None
     time = frame["time"].to_numpy(np.int64) if "time" in frame else None
-    train = ~frame["test"].to_numpy(bool) if "test" in frame else None
+    masks = {key: frame[key].to_numpy(bool) for key in PARTS if key in frame}
+    part = np.select(list(masks.values()), list(map(PARTS.index, masks))) if masks else None
 
-    kept, dropped = select_rows(Interactions(user, item, rating, time), train, rules or RowRules())
+    everything = Interactions(user, item, rating, time)
+    kept, repeats, dropped = select_rows(everything, part, rules or RowRules())
     notes = [*tables.notes, *dropped]
     user, user_ids = _close_gaps(user[kept], user_ids)
     item, item_ids = _close_gaps(item[kept], item_ids)
     rows = Interactions(user, item, *(None if c is None else c[kept] for c in (rating, time)))
 
     content: list[object] = [rows.user, rows.item, rows.rating, rows.time]
-    test = negatives = None
-    if train is not None:
-        test = ~train[kept]
+    masks = {key: mask[kept] for key, mask in masks.items()}
+    test, validation, negatives = masks.get("test"), masks.get("validation"), None
+    if test is not None:
         if tables.negatives is not None:
             negatives = _number_negatives(tables.negatives, rows.take(test), user_ids, item_ids)
-        content += [test, negatives]
+        content += [test, negatives, *([] if validation is None else [validation])]
     sides = []
     for name, ids, attributes in (
         ("users", user_ids, tables.users),
@@ -90,7 +97,24 @@ def prepare(
             fields.append(encoded)
             content += [column, kind, identity]
         sides.append(Side(ids, tuple(fields)))
-    return Dataset(Schema(*sides), rows, digest(*content), tuple(notes), test, negatives)
+    return Dataset(
+        Schema(*sides),
+        rows,
+        digest(*content),
+        tuple(notes),
+        test=test,
+        negatives=negatives,
+        validation=validation,
+        titles=_titles(tables.items.titles, item_ids),
+        repeats=repeats,
+    )
+
+
+def _titles(titles: pd.Series | None, ids: np.ndarray) -> np.ndarray | None:
+    if titles is None:
+        return None
+    found = titles.set_axis(titles.index.astype(str)).reindex(ids).fillna("")
+    return np.array([title.strip() or None for title in found], dtype=object)
 
 
 def _number_negatives(

@@ -7,6 +7,7 @@ from harness.config.datasets import DatasetEntry, Generator
 from harness.data import book_crossing, movielens, synthetic, text
 from harness.data.cache import cached
 from harness.data.dataset import Dataset, prepare
+from harness.data.named import NAMED
 from harness.data.own.files import read_own_file
 from harness.data.own.tables import read_tables
 from harness.data.selection import RowRules
@@ -18,7 +19,7 @@ _PUBLISHED = {
     "ml-100k": (movielens.ML_100K, movielens.read_100k, movielens.CREDIT),
     "ml-1m": (movielens.ML_1M, movielens.read_1m, movielens.CREDIT),
 }
-DATASETS = (*_PUBLISHED, "synthetic")
+DATASETS = (*_PUBLISHED, *NAMED, "synthetic")
 _NOT_ABOUT_THE_DATA = {"name", "params", "protocol", "exclude", "optional", "word_vectors"}
 
 
@@ -26,6 +27,8 @@ def credit_for(entry: DatasetEntry) -> str:
     if entry.is_own:
         names = [v.name if isinstance(v, Path) else "a DataFrame" for v in entry.inputs.values()]
         return f"Read from {', '.join(dict.fromkeys(names))}"
+    if entry.name in NAMED:
+        return NAMED[entry.name].credit
     return synthetic.CREDIT if entry.name == "synthetic" else _PUBLISHED[entry.name][2]
 
 
@@ -43,6 +46,10 @@ def load_dataset(
     elif entry.name == "synthetic":
         files, frames = {}, {}
         read = partial(synthetic.generate, entry.generator or Generator())
+    elif named := NAMED.get(entry.name):
+        entry = named.entry(entry)
+        files, frames = read_source(named.source, data_dir), {}
+        read = partial(named.read, entry, files)
     else:
         source, reader, _ = _PUBLISHED[entry.name]
         files, frames = read_source(source, data_dir), {}

@@ -8,23 +8,24 @@ import pyarrow as pa
 from pyarrow import csv
 
 from harness.data.dataset import Attributes, Tables, band
-from harness.data.sources import File, Source
+from harness.data.sources import Download, File, Source
 from harness.errors import InputError
 
 CREDIT = "MovieLens, by GroupLens (Harper and Konstan, 2015)"
-_HOST = "https://files.grouplens.org/datasets/movielens"
-ML_100K = Source(
-    "ml-100k",
-    (("u.data", "u.user", "u.item"),),
-    f"{_HOST}/ml-100k.zip",
-    "0e33842e24a9c977be4e0107933c0723",
+
+
+def _at_grouplens(name: str, files: tuple[str, ...], md5: str) -> Source:
+    url = f"https://files.grouplens.org/datasets/movielens/{name}.zip"
+    return Source(name, (files,), (Download(url, f"md5:{md5}"),))
+
+
+ML_100K = _at_grouplens(
+    "ml-100k", ("u.data", "u.user", "u.item"), "0e33842e24a9c977be4e0107933c0723"
 )
-ML_1M = Source(
-    "ml-1m",
-    (("ratings.dat", "users.dat", "movies.dat"),),
-    f"{_HOST}/ml-1m.zip",
-    "c4d9eecfca2ab87c1945afe126590906",
+ML_1M = _at_grouplens(
+    "ml-1m", ("ratings.dat", "users.dat", "movies.dat"), "c4d9eecfca2ab87c1945afe126590906"
 )
+ML_20M = _at_grouplens("ml-20m", ("ratings.csv", "movies.csv"), "cd245b17a1ae2cc31bb14903e1204af3")
 
 _AGE_BANDS: list[float] = [18, 25, 35, 45, 50, 56]  # ML-1M's own
 _RATINGS: dict[str, type] = {"user": int, "item": int, "rating": int, "time": int}
@@ -85,6 +86,7 @@ def _tables(
 ) -> Tables:
     users["age"] = band(users["age"], _AGE_BANDS)
     users["zip"] = users["zip"].str.strip().str.split("-").str[0]
+    items = items.set_index("id")
     notes = [f"this copy has {len(ratings):,} ratings, and the published set {published:,}"]
     return Tables(
         ratings,
@@ -92,6 +94,6 @@ def _tables(
             users.set_index("id"),
             dict.fromkeys(["gender", "age", "occupation", "zip"], "categorical"),
         ),
-        Attributes(items.set_index("id"), {"title": "text", "genres": "multi"}),
+        Attributes(items, {"title": "text", "genres": "multi"}, items["title"]),
         tuple(notes if len(ratings) != published else []),
     )

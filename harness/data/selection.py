@@ -18,10 +18,10 @@ class RowRules:
 
 
 def select_rows(
-    rows: Interactions, train: np.ndarray | None, rules: RowRules
-) -> tuple[np.ndarray, list[str]]:
-    """The positions of the rows that stay, by user and then item, and notes on the others."""
-    kept, notes = _one_per_pair(rows, train, rules.keep_first), []
+    rows: Interactions, part: np.ndarray | None, rules: RowRules
+) -> tuple[np.ndarray, int, list[str]]:
+    """The positions of the rows that stay, the number of repeats, and notes on what went."""
+    kept, notes = _one_per_pair(rows, part, rules.keep_first), []
     if repeats := len(rows) - len(kept):
         notes.append(f"{repeats:,} repeated user-item pairs count once")
     if rules.min_rating is not None:
@@ -43,11 +43,11 @@ def select_rows(
         kept = core
     if not len(kept):
         raise InputError(f"{rules.name} has no rows left: {'; '.join(notes)}. Lower the filters.")
-    return kept, notes
+    return kept, repeats, notes
 
 
-def _one_per_pair(rows: Interactions, train: np.ndarray | None, keep_first: bool) -> np.ndarray:
-    """A training row stays, then the latest (or the first), then the highest rated."""
+def _one_per_pair(rows: Interactions, part: np.ndarray | None, keep_first: bool) -> np.ndarray:
+    """The earliest part's row stays, then the latest (or the first), then the highest rated."""
     pair = rows.user.astype(np.int64) << 32 | rows.item
     order = np.argsort(pair)
     last = np.append(np.diff(pair[order]) != 0, True)
@@ -55,7 +55,8 @@ def _one_per_pair(rows: Interactions, train: np.ndarray | None, keep_first: bool
         repeated = ~last | ~np.roll(last, 1)
         among = order[repeated]
         time = ~rows.time if keep_first and rows.time is not None else rows.time
-        keys = [key[among] for key in (rows.rating, time, train, pair) if key is not None]
+        earlier = None if part is None else -part
+        keys = [key[among] for key in (rows.rating, time, earlier, pair) if key is not None]
         order[repeated] = among[np.lexsort(keys)]
     return order[last]
 

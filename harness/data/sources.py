@@ -13,11 +13,16 @@ from harness.errors import InputError, MissingDataError
 
 
 @dataclass(frozen=True)
+class Download:
+    url: str
+    checksum: str | None  # such as "md5:…". Without one, the reader checks the counts
+
+
+@dataclass(frozen=True)
 class Source:
     name: str
     layouts: tuple[tuple[str, ...], ...]  # the names of its files, in each form that it comes in
-    url: str | None = None
-    md5: str | None = None
+    downloads: tuple[Download, ...] = ()  # one archive, or each file of the first layout
     aliases: tuple[str, ...] = ()  # other names of its folder or archive
 
 
@@ -37,22 +42,27 @@ def read_source(source: Source, data_dir: Path | None) -> dict[str, File]:
         names = (source.name, *source.aliases)
         folders = [data_dir / name for name in names]
         # Unpacking an archive into a folder of its own name gives the doubled form.
-        for place in (*folders, *(folder / folder.name for folder in folders), data_dir):
+        doubled = [folder / folder.name for folder in folders]
+        archives = [data_dir / f"{name}.zip" for name in names]
+        # Loose files come last, since a train.txt or a ratings.csv may be of any data set.
+        for place in (*folders, *doubled, *archives, data_dir):
+            if place in archives and place.is_file():
+                return _read_archive(place, source)
             for layout in source.layouts:
                 if all((place / name).is_file() for name in layout):
                     return {name: read_file(place / name) for name in layout}
-        for name in names:
-            if (archive := data_dir / f"{name}.zip").is_file():
-                return _read_archive(archive, source)
         for folder in filter(Path.is_dir, folders):
             raise _incomplete(folder, source, {path.name for path in folder.iterdir()})
-    if not source.url:
+    if not source.downloads:
         places = " or ".join(f"{name}.zip" for name in (source.name, *source.aliases))
         raise MissingDataError(
             f"{source.name} cannot be downloaded. Put {places}, or their unpacked files, in "
             f"{data_dir or 'a folder and pass it as --data-dir'}."
         )
-    return _read_archive(_download(source, data_dir), source)
+    paths = [_download(download, source, data_dir) for download in source.downloads]
+    if paths[0].suffix == ".zip":
+        return _read_archive(paths[0], source)
+    return {path.name: read_file(path) for path in paths}
 
 
 def read_file(path: Path) -> File:
@@ -84,17 +94,19 @@ def _read_archive(path: Path, source: Source) -> dict[str, File]:
     raise _incomplete(path, source, set(members))
 
 
-def _download(source: Source, data_dir: Path | None) -> Path:
+def _download(download: Download, source: Source, data_dir: Path | None) -> Path:
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)
-    name, folder = f"{source.name}.zip", cache_folder() / "downloads"
+    file = PurePosixPath(download.url).name
+    name = file if file.endswith(".zip") else f"{source.name}/{file}"
+    path = cache_folder() / "downloads" / name
     mirror = os.environ.get("HARNESS_MIRROR")
-    url = f"{mirror.rstrip('/')}/{name}" if mirror else source.url
-    if not (folder / name).exists():
+    url = f"{mirror.rstrip('/')}/{name}" if mirror else download.url
+    if not path.exists():
         logging.getLogger("harness").info("Downloading %s", url)
     try:
-        return Path(pooch.retrieve(url, f"md5:{source.md5}", name, folder))
+        return Path(pooch.retrieve(url, download.checksum, file, path.parent))
     except (OSError, ValueError) as error:
         response = getattr(error, "response", None)
         if response is not None:

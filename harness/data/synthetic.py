@@ -49,7 +49,9 @@ def generate(spec: Generator) -> Tables:
         interactions,
         Attributes(users, {"region": "categorical", "plan": "categorical", "age": "numeric"}),
         Attributes(
-            items, {"maker": "categorical", "line": "categorical", "tags": "multi", "title": "text"}
+            items,
+            {"maker": "categorical", "line": "categorical", "tags": "multi", "title": "text"},
+            items["title"],
         ),
     )
 

@@ -9,13 +9,17 @@ import pandas as pd
 from harness.config.datasets import AttributeTable
 from harness.data.dataset import Attributes, Kind
 from harness.data.own import values
-from harness.data.own.formats import MEMBER_END, read_table
+from harness.data.own.formats import read_table
 from harness.data.own.interactions import USUAL_NAMES
-from harness.data.own.table import Column, Table, header_test, split_type
+from harness.data.own.table import MEMBER_END, Column, Table, header_test, split_type
 from harness.data.sources import File
 from harness.errors import InputError
 
 MAX_MEMBERS = 200  # every row of a field is padded to the longest
+_TITLES = {
+    thing + name for thing in ("", "item", "movie", "product", "book") for name in ("title", "name")
+}
+_TITLE = ""  # the titles' key among the columns, which no field can have
 _RECBOLE_KINDS: dict[str, Kind] = {"token": "categorical", "float": "numeric", "token_seq": "multi"}
 
 
@@ -33,7 +37,10 @@ def read_attributes(
         id_place = table.find(f"{side} id", spec.id)
     places, kinds = _fields(table, listed, id_place)
 
-    columns = table.columns({"id": id_place} | places)
+    titled = table.named(_TITLES)[:1] if side == "item" else []
+    columns = table.columns(
+        {"id": id_place} | places | dict.fromkeys([_TITLE] * len(titled), *titled)
+    )
     ids = pd.Index(values.ids(columns["id"]).astype(str))
     used = ids.isin(catalogue)
     if not used.any():
@@ -57,7 +64,11 @@ def read_attributes(
     frame = frame.set_axis(ids[used])[~again]
     if gaps := [f"{name} {count:,}" for name, count in frame.isna().sum().items() if count]:
         notes.append(f"missing values count as unknown ({', '.join(gaps)})")
-    return Attributes(frame, kinds), [f"{key}: {note}" for note in notes]
+    titles = None
+    if titled:
+        cells = columns[_TITLE].cells.to_pandas().str.replace(MEMBER_END, " ")
+        titles = cells.set_axis(ids[used])[~again]
+    return Attributes(frame, kinds, titles), [f"{key}: {note}" for note in notes]
 
 
 def _fields(

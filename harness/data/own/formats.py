@@ -13,19 +13,21 @@ from pyarrow import compute, parquet
 
 from harness.config.datasets import Dialect
 from harness.data.own.files import PARQUET, check_size, decode
+from harness.data.own.lists import USER_AND_REST, is_line_a_user
 from harness.data.own.separated import read_separated
-from harness.data.own.table import IsHeader, Table
+from harness.data.own.table import MEMBER_END, IsHeader, Table
 from harness.data.sources import File
 from harness.errors import InputError
-
-MEMBER_END = "\x01"
-"""Follows each member of a cell that was a list."""
 
 _LINES_AT_ONCE = 100_000
 
 
 def read_table(
-    source: File | pd.DataFrame, key: str, dialect: Dialect, is_header: IsHeader
+    source: File | pd.DataFrame,
+    key: str,
+    dialect: Dialect,
+    is_header: IsHeader,
+    lists: bool = False,
 ) -> Table:
     """`key` is the sweep's key for it. `is_header` recognises the header in delimited text."""
     if isinstance(source, pd.DataFrame):
@@ -39,7 +41,17 @@ def read_table(
         r'(\s*(#|//|```).*\n)*\s*\{\s*"', text
     ):  # a comment above it is refused by its line
         return _from_json_lines(text, source.origin)
+    if lists and is_line_a_user(text.split("\n", 200)[:200]):
+        return _from_lines(text, source.origin, dialect, is_header)
     return read_separated(text, source.origin, dialect, is_header)
+
+
+def _from_lines(text: str, origin: str, dialect: Dialect, is_header: IsHeader) -> Table:
+    parts = compute.extract_regex(pa.chunked_array([text.split("\n")]), USER_AND_REST)
+    first = list(parts[0].as_py().values())
+    skip = int(is_header(first) if dialect.header is None else dialect.header)
+    lines = np.arange(skip, len(parts)) + 1
+    return Table(origin, first if skip else None, 2, parts[skip:].flatten().__getitem__, lines)
 
 
 def _cell(value: Any) -> str | None:

@@ -6,6 +6,7 @@ import pandas as pd
 from harness.config.datasets import Columns, DatasetEntry
 from harness.data.own import values
 from harness.data.own.formats import read_table
+from harness.data.own.lists import one_row_an_item
 from harness.data.own.table import Column, Table, header_test
 from harness.data.own.times import times
 from harness.data.sources import File
@@ -22,6 +23,12 @@ USUAL_NAMES = {
     "rating": {"rating", "ratings", "bookrating", "stars", "score", "overall"},
     "time": {"time", "timestamp", "date", "datetime", "unixreviewtime"},
 }
+_LIST_NAMES = {
+    role: {
+        f"{start}{name}{end}" for name in names for start in ("", "sequence") for end in ("", "s")
+    }
+    for role, names in USUAL_NAMES.items()
+}
 
 
 def read_interactions(
@@ -29,11 +36,16 @@ def read_interactions(
 ) -> tuple[pd.DataFrame, list[str]]:
     """User and item as text, any rating and time, and notes on what was left out."""
     wanted = entry.columns.model_dump(exclude_none=True) if entry.columns else {}
-    ids_at = [(wanted.get(side), USUAL_NAMES[side]) for side in ("user", "item")]
+    names = _LIST_NAMES if entry.layout == "lists" else USUAL_NAMES
+    ids_at = [(wanted.get(side), names[side]) for side in ("user", "item")]
     named = [place for place in wanted.values() if isinstance(place, str)]
-    table = read_table(source, key, entry, header_test(ids_at, named))
-    places, notes = _places(table, entry)
-    columns = _complete_rows(table.columns(places), entry, notes)
+    by_line = entry.layout == "lists" and wanted.keys() <= {"user", "item"}
+    table = read_table(source, key, entry, header_test(ids_at, named), by_line)
+    places, notes = _places(table, entry, names)
+    columns = table.columns(places)
+    if entry.layout == "lists":
+        columns = one_row_an_item(columns)
+    columns = _complete_rows(columns, entry, notes)
     if table.header:
         again = [columns[side].equals(table.header[places[side]]) for side in ("user", "item")]
         columns["user"].refuse(again[0] & again[1], "repeats the header. Remove that row")
@@ -50,8 +62,12 @@ def read_interactions(
     return pd.DataFrame(found, copy=False), [f"{key}: {note}" for note in table.notes + notes]
 
 
-def _places(table: Table, entry: DatasetEntry) -> tuple[dict[str, int], list[str]]:
-    usual = {role: found for role, names in USUAL_NAMES.items() if (found := table.named(names))}
+def _places(
+    table: Table, entry: DatasetEntry, names: dict[str, set[str]]
+) -> tuple[dict[str, int], list[str]]:
+    usual = {role: found for role in names if (found := table.named(names[role]))}
+    if entry.order == "file":
+        usual.pop("time", None)
     columns, notes = entry.columns, []
     if columns is None and usual.keys() >= {"user", "item"}:
         places = {role: table.only(role, "of a usual name", at) for role, at in usual.items()}
@@ -59,8 +75,8 @@ def _places(table: Table, entry: DatasetEntry) -> tuple[dict[str, int], list[str
         if unused:
             notes.append(f"columns that are not used: {', '.join(unused[:10])}")
         return places, notes
-    if columns is None and entry.negatives and not table.header:
-        # Such a file declares He et al.'s layout, and its pairs are checked against the test file.
+    if columns is None and not table.header and (entry.negatives or entry.layout == "lists"):
+        # Either key declares a layout that starts with the user and the item.
         columns = Columns(user=0, item=1)
     if columns is None:
         start = f"starts with {table.header[:30]}, which is not" if table.header else "lacks"

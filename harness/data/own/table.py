@@ -13,6 +13,9 @@ from harness.errors import InputError
 
 IsHeader = Callable[[list[str]], bool]
 
+MEMBER_END = "\x01"
+"""Follows each member of a cell that was a list."""
+
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$", re.IGNORECASE)
 
 

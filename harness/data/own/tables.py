@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
-from harness.config.datasets import DatasetEntry
+from harness.config.datasets import PARTS, DatasetEntry
 from harness.data.dataset import Attributes, Tables
 from harness.data.own.attributes import read_attributes
 from harness.data.own.interactions import read_interactions
@@ -18,21 +19,16 @@ def read_tables(entry: DatasetEntry, sources: Mapping[str, File | pd.DataFrame])
     if "interactions" in sources:
         rows, notes = read_interactions(sources["interactions"], "interactions", entry)
     else:
-        train, notes = read_interactions(sources["train"], "train", entry)
-        test, more = read_interactions(sources["test"], "test", entry)
-        notes += more
-        rows = pd.concat([train.assign(test=False), test.assign(test=True)], join="inner")
-        if partial := sorted({*train} ^ {*test}):
-            notes.append(f"only one of train and test has {' and '.join(partial)}: it is not used")
-        pairs = ["user", "item"]
-        if shared := len(test[pairs].drop_duplicates().merge(train[pairs].drop_duplicates())):
-            notes.append(f"{shared:,} test pairs are also in the train file, and are not tested")
+        rows, notes = _read_parts(entry, sources)
+        test = rows[rows["test"]]
         if isinstance(file := sources.get("negatives"), File):
             negatives = read_negatives(file, entry.encoding, test, set(rows["item"].unique()))
             if own := sum(item in rivals for (_, item), rivals in negatives.items()):
                 notes.append(
                     f"{own:,} test items are among their own negatives, and are dropped there"
                 )
+    if entry.order == "file":
+        rows["time"] = np.arange(len(rows))
 
     sides = []
     for side, spec in ("user", entry.users), ("item", entry.items):
@@ -48,3 +44,27 @@ def read_tables(entry: DatasetEntry, sources: Mapping[str, File | pd.DataFrame])
             notes += more
         sides.append(attributes)
     return Tables(rows, sides[0], sides[1], tuple(notes), negatives)
+
+
+def _read_parts(
+    entry: DatasetEntry, sources: Mapping[str, File | pd.DataFrame]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of a given split, earliest part first, with a mask for each later part."""
+    parts, notes = {}, []
+    for key in filter(sources.__contains__, PARTS):
+        parts[key], more = read_interactions(sources[key], key, entry)
+        notes += more
+    rows = pd.concat(parts.values(), join="inner", ignore_index=True)
+    if partial := sorted({name for part in parts.values() for name in part} - {*rows}):
+        notes.append(f"not all of the split's files have {' and '.join(partial)}: it is not used")
+    part = np.repeat(np.arange(len(parts)), list(map(len, parts.values())))
+    pairs = rows[["user", "item"]].assign(part=part).drop_duplicates()
+    shared = np.bincount(pairs["part"][pairs.duplicated(["user", "item"])], minlength=len(parts))
+    for n, key in enumerate(list(parts)[1:], start=1):
+        rows[key] = part == n
+        if shared[n]:
+            earlier = " or ".join(list(parts)[:n])
+            notes.append(
+                f"{shared[n]:,} {key} pairs are also in the {earlier} file, and stay there"
+            )
+    return rows, notes
