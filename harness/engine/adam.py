@@ -6,7 +6,7 @@ idle its moments only decay, so by step t dense Adam has moved it by
     lr · m / (√v + ε_s) · (C[s] − ρ^(t−s) · C[t])
 
 where ρ = β1/√β2, C[s] = Σ_{j≥1} rate_{s+j} ρ^j, rate_t = √(1−β2^t)/(1−β1^t) and ε_s = ε·√(1−β2^s).
-That is exact as ε → 0. These functions are the definition; `kernels.py` fuses them for the CPU.
+That is exact as ε → 0. These functions are the definition, which each device's `rows.py` fuses.
 """
 
 from functools import cache

@@ -12,9 +12,11 @@ import torch
 from numpy import float32, ndarray
 from torch import Tensor
 
-from harness.kernels.simd import LANES, add, add_scaled, constant, exp2, fma, inline, kernel, local
+from harness.kernels.jit import inline, jit
+from harness.kernels.simd import LANES, add, constant, exp2, fma, load, local, store
 
 _LOG2_E = float(np.log2(np.e))
+_kernel = jit(fastmath={"contract"})
 
 
 def _call(function: Callable[..., None], width: int, *tensors: Tensor) -> None:
@@ -56,7 +58,7 @@ def _dot(vector: ndarray, lanes: ndarray, n: Any) -> Any:
     return total
 
 
-@kernel
+@_kernel
 def _attend(width: Any, qkv: ndarray, out: ndarray, norms: ndarray) -> None:
     tokens, scale = qkv.shape[3], float32(_LOG2_E / np.sqrt(len(width)))
     queries, totals, norm = local((width, LANES)), local((width, LANES)), local((2, LANES))
@@ -92,7 +94,7 @@ def attend(qkv: Tensor) -> tuple[Tensor, Tensor]:
     return out / norms[:, 1:], norms
 
 
-@kernel
+@_kernel
 def _attend_back(
     width: Any, qkv: ndarray, grad: ndarray, means: ndarray, norms: ndarray, d_qkv: ndarray
 ) -> None:
@@ -150,7 +152,7 @@ def _exponentiate(scores: ndarray, norm: ndarray) -> None:
         norm[n] = float32(1) / norm[n]
 
 
-@kernel
+@_kernel
 def _slide(dim: Any, queries: ndarray, windows: ndarray, out: ndarray) -> None:
     lanes, totals = local((dim, LANES)), local((dim, LANES))
     window, powers, norm = local((dim,)), local((dim, LANES)), local((LANES,))
@@ -175,7 +177,7 @@ def slide(queries: Tensor, windows: Tensor) -> Tensor:
     return out
 
 
-@kernel
+@_kernel
 def _slide_back(
     dim: Any, queries: ndarray, windows: ndarray, grad: ndarray, d_q: ndarray, d_w: ndarray
 ) -> None:
@@ -214,7 +216,7 @@ def slide_back(queries: Tensor, windows: Tensor, grad: Tensor) -> tuple[Tensor, 
     return d_queries, d_windows / _LOG2_E
 
 
-@kernel
+@_kernel
 def _reach(width: Any, base: ndarray, left: ndarray, right: ndarray, out: ndarray) -> None:
     vector, ends = local((width,)), local((2, LANES))
     for i in range(len(base)):
@@ -238,7 +240,7 @@ def reach(base: Tensor, left: Tensor, right: Tensor) -> Tensor:
     return out
 
 
-@kernel
+@_kernel
 def _cells(
     width: Any, left: ndarray, right: ndarray, users: ndarray, items: ndarray, out: ndarray
 ) -> None:
@@ -255,12 +257,13 @@ def cells(left: Tensor, right: Tensor, users: Tensor, items: Tensor) -> Tensor:
     return out
 
 
-@kernel
+@_kernel
 def _spread(
     width: Any, values: ndarray, rows: ndarray, columns: ndarray, dense: ndarray, out: ndarray
 ) -> None:
     for n in range(len(values)):
-        add_scaled(width, out[rows[n]], values[n], dense[columns[n]])
+        term = values[n] * load(dense, columns[n], width)
+        store(out, rows[n], load(out, rows[n], width) + term)
 
 
 def spread(values: Tensor, rows: Tensor, columns: Tensor, dense: Tensor, count: int) -> Tensor:

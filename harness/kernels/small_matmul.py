@@ -19,7 +19,8 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from torch import Tensor
 
-from harness.kernels.vectors import broadcast
+from harness.kernels.jit import jit
+from harness.kernels.simd import broadcast
 
 # The most entries in the smallest matrix, and in the right-hand one, which is read again and again.
 # Beyond them, a BLAS's blocking for the caches can win.
@@ -143,5 +144,4 @@ def _compile(
     def multiply(typing: Any, a: Any, b: Any, out: Any, copy: Any) -> Any:
         return numba.void(a, b, out, copy), emit
 
-    compiler = numba.njit("void(intp, intp, intp, intp)", nogil=True)
-    return compiler(lambda a, b, out, copy: multiply(a, b, out, copy))
+    return jit(lambda a, b, out, copy: multiply(a, b, out, copy))

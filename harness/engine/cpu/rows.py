@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from numpy import ndarray
 
@@ -24,7 +23,8 @@ from harness.engine.adam import (
     RHO_POWER,
 )
 from harness.engine.layout import ALIGNMENT, Bank
-from harness.kernels.vectors import load, prefetch, store
+from harness.kernels.jit import inline, jit
+from harness.kernels.simd import load, prefetch, store
 
 _LOOK_AHEAD = 8  # rows
 _CACHE_LINE = 64  # bytes
@@ -34,7 +34,6 @@ _LONGEST = 64  # numbers in a vector, where a row divides. Longer ones overflow 
 # For each distinct row: its number, and the step at which it was last written.
 _PLACE, _SOURCE, _ROW, _THEN = range(4)
 
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 _unsigned = np.uint64  # as an index, it is not tested for counting from the end
 
 
@@ -62,7 +61,7 @@ class BankRows:
         self._write(*self._adam, *self._lists, *self._counts, now, d_pooled, self._totals, last)
 
 
-@numba.njit(inline="always")
+@inline
 def _add(
     sums: ndarray, to: int, share: float, rows: ndarray, row: int, pieces: int, length: int
 ) -> None:
@@ -72,7 +71,7 @@ def _add(
         store(sums, at, load(sums, at, length) + term)
 
 
-@numba.njit(inline="always")
+@inline
 def _advance(
     state: ndarray, at: int, gap: int, gradient: Any, width: int, rate: float, eps: float
 ) -> None:
@@ -84,7 +83,7 @@ def _advance(
     store(state, at + 2 * gap, v)
 
 
-@_kernel
+@jit
 def advance_dense(state: ndarray, lr: float, schedule: ndarray, now: int, grads: ndarray) -> None:
     """Take `state` (3, size) through the step after `now`."""
     step, pieces = min(now + 1, HORIZON), len(grads) // ALIGNMENT
@@ -93,7 +92,7 @@ def advance_dense(state: ndarray, lr: float, schedule: ndarray, now: int, grads:
         _advance(state, n, pieces, load(grads, n, ALIGNMENT), ALIGNMENT, rate, eps)
 
 
-@_kernel
+@jit
 def _list_reads(
     slots: ndarray,
     shares: ndarray,
@@ -133,7 +132,7 @@ def _row_kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
     length = next(divisors, width)
     pieces = width // length
 
-    @_kernel
+    @jit
     def read(
         state: ndarray,
         lr: float,
@@ -166,7 +165,7 @@ def _row_kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
             row = lists[lists[n, _SOURCE], _ROW]
             _add(pooled, lists[n, _PLACE], weights[n], state, 3 * row, pieces, length)
 
-    @_kernel
+    @jit
     def write(
         state: ndarray,
         lr: float,

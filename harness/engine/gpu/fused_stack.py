@@ -11,8 +11,7 @@ import triton
 from torch import Tensor
 
 from harness.engine import adam
-from harness.engine.gpu import rows as kernels
-from harness.engine.gpu import source
+from harness.engine.gpu import rows, source
 from harness.engine.gpu.general_stack import DeviceStack
 from harness.engine.layout import ALIGNMENT, Layout, Weights
 from harness.system.digests import digest
@@ -25,7 +24,7 @@ _compilers = ThreadPoolExecutor(thread_name_prefix="triton")
 
 @cache
 def _define(text: str) -> tuple[Any, Any]:
-    name, names = f"<kernels {digest(text)}>", dict(vars(kernels))
+    name, names = f"<kernels {digest(text)}>", dict(vars(rows))
     linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name  # Triton reads it
     exec(compile(text, name, "exec"), names)
     jit = triton.jit(do_not_specialize=["step", "following"])

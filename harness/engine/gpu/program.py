@@ -20,7 +20,7 @@ def padded(width: int) -> int:
 
 
 def sides(width: int) -> str:
-    """A width as the functions of `kernels.py` take it."""
+    """A width as the functions of `rows.py` take it."""
     return f"{width}, {padded(width)}"
 
 
