@@ -1,6 +1,6 @@
 """A distributed benchmarking harness for recommender models."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,22 +21,25 @@ def run_sweep(
     demo: bool = False,
     dry_run: bool = False,
     report: bool = True,
+    debug: bool = False,
 ) -> "pd.DataFrame":
     """Run a sweep file or a shipped sweep as `python -m harness.run` does, and give a row per fit.
 
     `overrides` maps dotted keys to values, as `--set` does. Bad input raises
     `harness.errors.InputError`. A fit that fails raises nothing: see the `status` column.
     """
+    from harness.cli.progress import Display
     from harness.running.run import Run
 
-    run = Run.prepare(sweep, out, data_dir, overrides or {}, demo, address)
-    return run.preview() if dry_run else run.execute(report)
+    run = Run.prepare(sweep, out, data_dir, overrides or {}, demo, address, debug)
+    return run.preview() if dry_run else run.execute(report, Display)
 
 
-def load_results(run_dir: str | Path) -> "pd.DataFrame":
-    """A row for each fit of a run folder that has ended, also while the run goes on."""
-    from harness.store.folder import RunFolder, tabulate
+def load_results(run_dir: str | Path, metrics: str | Sequence[str] = ()) -> "pd.DataFrame":
+    """A row for each fit of a run folder that has ended, also while the run goes on.
 
-    folder = RunFolder(run_dir)
-    manifest = folder.read_manifest()
-    return tabulate(manifest, folder.read_rows(manifest))
+    `metrics` adds columns, such as `full_recall@50` or `mine.py:full_reach@10`, with no training.
+    """
+    from harness.store.reading import read_results
+
+    return read_results(run_dir, [metrics] if isinstance(metrics, str) else metrics)

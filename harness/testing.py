@@ -6,24 +6,26 @@ class, and `params`, a dictionary of parameters with which it trains quickly.
 
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from harness.config.datasets import Generator
-from harness.config.sweep import Protocol
+from harness.config.protocol import Protocol
 from harness.contract import Model, Scorer
 from harness.data.dataset import Dataset, prepare
 from harness.data.schema import Interactions, Schema, Side
 from harness.data.synthetic import generate
 from harness.fitting.outcomes import make_judge
-from harness.fitting.plain import train_plain
+from harness.fitting.plain import PlainFit
 from harness.fitting.stacked import make_job, make_trainer
 from harness.fitting.trial import run_cohort
 from harness.planning.fits import Fit, Recipe
 from harness.planning.trials import Cohort
-from harness.protocol.judge import checked_scores
+from harness.protocol.asking import catalogue_scores, methods_of, on_host, pair_scores
+from harness.protocol.history import Histories
+from harness.protocol.streams import Streams
 from harness.store.result import FitResult
 
 Params = dict[str, Any]
@@ -43,7 +45,7 @@ def _dataset() -> Dataset:
 
 
 def _fit(model: type[Model], params: Params, data: Dataset) -> Fit:
-    keys = {"candidates": 5} if model.task == "ranking" else {}
+    keys = {"candidates": 10} if model.task == "ranking" else {}
     protocol = Protocol.model_validate({"task": model.task, "split": "given", **keys})
     settings, size = model.Params(**params), len(data.interactions)
     cost = model.row_cost(settings, data.schema, size)
@@ -54,22 +56,27 @@ def _train(model: type[Model], params: Params, data: Dataset) -> Scorer:
     fit = _fit(model, params, data)
     judge = make_judge(fit, data)
     if not fit.recipe.stacks:
-        return train_plain(fit, judge, _CPU, lambda _: None)[0]
+        return cast(Scorer, PlainFit(fit, judge, _CPU).train()[0])
     job = make_job(fit, judge)
     list(make_trainer(Cohort((fit,)), data, _CPU).train([job]))
     assert job.trained, job.error
     return job.trained
 
 
-def _all_scores(scorer: Scorer) -> np.ndarray:
-    return checked_scores(scorer, _USERS, _ITEMS[None]).double().numpy()
+def _all_scores(scorer: Scorer, users: np.ndarray = _USERS) -> np.ndarray:
+    data = _dataset()
+    known = Histories(data.interactions.take(~np.asarray(data.test)), len(_ITEMS), Streams(0, 0))
+    blocks = catalogue_scores(scorer, users, known.of, _ITEMS)
+    return np.vstack([on_host(rows).astype(float) for _, b in blocks for _, rows in b.pieces()])
 
 
-def _result(model: type[Model], params: Params, data: Dataset) -> FitResult:
-    *_, result = run_cohort(Cohort((_fit(model, params, data),)), data, _CPU)
+def _values(model: type[Model], params: Params, data: Dataset) -> dict[str, Any]:
+    fit = _fit(model, params, data)
+    *_, result = run_cohort(Cohort((fit,)), data, _CPU)
     assert isinstance(result, FitResult)
     assert result.status == "ok", result.values.get("traceback", result.error)
-    return result
+    protocol = fit.recipe.protocol
+    return result.values | result.measure(map(protocol.find, protocol.columns))
 
 
 class ModelContract:
@@ -84,9 +91,12 @@ class ModelContract:
         whole = _all_scores(scorer)
         assert np.isfinite(whole).all()  # for the cold user and the cold item too
         rng = np.random.default_rng(0)
-        for width in (1, 7):
+        for users in _USERS[:1], _USERS[3::4]:
+            found = _all_scores(scorer, users)
+            np.testing.assert_allclose(found, whole[users], rtol=1e-4, atol=1e-5)
+        for width in (1, 7) if "score" in methods_of(scorer) else ():
             users, items = rng.choice(_USERS, 50), rng.choice(_ITEMS, (50, width))
-            found = checked_scores(scorer, users, items).double().numpy()
+            found = on_host(pair_scores(scorer, users, items))
             np.testing.assert_allclose(found, whole[users[:, None], items], rtol=1e-4, atol=1e-5)
 
     def test_neither_test_rows_nor_global_generators_change_a_score(
@@ -105,10 +115,10 @@ class ModelContract:
     def test_needs_no_attributes_and_no_times(self, model: type[Model], params: Params) -> None:
         data = _dataset()
         bare = Schema(Side(data.schema.users.ids), Side(data.schema.items.ids))
-        rows = replace(data.interactions, time=None)
+        rows = data.interactions if model.needs_order else replace(data.interactions, time=None)
         if model.task == "ranking":
-            rows = Interactions(rows.user, rows.item)
-        values = _result(model, params, replace(data, schema=bare, interactions=rows)).values
+            rows = replace(rows, rating=None)
+        values = _values(model, params, replace(data, schema=bare, interactions=rows))
         assert values["parameter_count"] > 0
         assert values["train_rows"] >= values["known_rows"]
         assert values["cold_rows"] >= 2
@@ -121,7 +131,7 @@ class ModelContract:
         for lowest, step in (0.5, 0.5), (0, 1), (-10, 5), (3, 0):
             ratings = (lowest + step * steps).astype(np.float32)
             scaled = replace(data, interactions=replace(rows, rating=ratings))
-            values = _result(model, params, scaled).values
+            values = _values(model, params, scaled)
             if model.task == "ranking":
                 ranked.add(values["full_ndcg@10"])
                 assert len(ranked) == 1  # every interaction is a positive

@@ -60,9 +60,9 @@ class Comparison:
     def metric_pairs(self) -> list[list[str]]:
         """RMSE and MAE, or HR and NDCG at each cutoff. The pair that is selected on comes first."""
         if self.protocol.task == "rating":
-            return [self.protocol.metrics]
+            return [self.protocol.columns]
         cutoff = self.select.partition("@")[2]
-        names = list(dict.fromkeys([f"hr@{cutoff}", f"ndcg@{cutoff}", *self.protocol.metrics]))
+        names = list(dict.fromkeys([f"hr@{cutoff}", f"ndcg@{cutoff}", *self.protocol.columns]))
         return [names[start : start + 2] for start in range(0, len(names), 2)]
 
     @cached_property

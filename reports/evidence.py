@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.protocol.metrics import evidence_for, first_rows, rank_metric
+from harness.metrics import find, first_rows
 from harness.store.folder import RunFolder
 from harness.store.manifest import DatasetRecord, Manifest, SettingRecord
 from harness.store.result import FitResult
@@ -95,7 +95,7 @@ def user_totals(
     if metric in ERRORS:
         terms, rows = fit.arrays[f"evidence.{ERRORS[metric]}"], fit.arrays["evidence.count"]
     else:
-        terms = rank_metric(metric, fit.arrays[f"evidence.{evidence_for(metric)}"], owners)
+        terms = find(metric).terms(fit.evidence).sums
         rows = np.ones(len(user))
     if activity:
         known = fit.arrays["evidence.activity"][first]

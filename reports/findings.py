@@ -69,7 +69,7 @@ def _field(pairs: list[Pair]) -> Iterator[str]:
 
 def _full_catalogue(comparison: Comparison) -> Iterator[str]:
     metric = f"full_{comparison.select}"
-    if metric in comparison.protocol.metrics:
+    if metric in comparison.protocol.columns:
         first = comparison.ranked(comparison.leaderboard, metric)[0]
         change = "also has" if first is comparison.leaderboard[0] else "instead has"
         yield f"Against the full catalogue, {first.model} {change} the best mean."

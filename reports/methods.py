@@ -10,7 +10,7 @@ from math import inf
 import numpy as np
 import yaml
 
-from harness.config.sweep import Protocol
+from harness.config.protocol import Protocol
 from harness.reports.comparison import Comparison
 from harness.reports.document import Text
 from harness.reports.evidence import Evidence

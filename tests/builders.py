@@ -7,7 +7,7 @@ import torch
 import yaml
 
 from harness.config.datasets import Generator
-from harness.config.sweep import Protocol
+from harness.config.protocol import Protocol
 from harness.data.dataset import Tables, prepare
 from harness.data.synthetic import generate
 from harness.fitting.outcomes import make_judge
@@ -58,6 +58,10 @@ def make_fit(dataset, model, repeat=0, protocol=None, seed=0, **params):
 def results_of(dataset, *fits, **how):
     events = run_cohort(Cohort(fits, **how), dataset, CPU)
     found = {event.fit_id: event for event in events if isinstance(event, FitResult)}
+    for fit in fits:
+        protocol, result = fit.recipe.protocol, found[fit.id]
+        if result.status == "ok" and not fit.candidate:
+            result.values.update(result.measure(map(protocol.find, protocol.columns)))
     return [found[fit.id] for fit in fits]
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.config.sweep import Protocol
+from harness.config.protocol import Protocol
 from harness.errors import FitError, InputError
 from harness.fitting.outcomes import make_judge
 from harness.planning.fits import RESULTS_VERSION

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import harness
 from harness.config.datasets import DatasetEntry, Generator
-from harness.config.sweep import Protocol
+from harness.config.protocol import Protocol
 from harness.data.loading import load_dataset
 from harness.data.synthetic import generate
 from harness.errors import InputError

@@ -39,7 +39,7 @@ def print_results(manifest: Manifest, results: pd.DataFrame) -> None:
     ok = results[results["status"] == "ok"].drop_duplicates("fit_id").set_index("fit_id")
     swept = list(manifest.sweep.grid)
     for data in manifest.datasets:
-        metrics = data.protocol.metrics
+        metrics = data.protocol.columns
         numbers = [Column(name, justify="right") for name in (*swept, "fits", *metrics)]
         table = Table("model", *numbers, title=f"Means on {data.name}", box=box.SIMPLE_HEAD)
         for setting in (s for s in manifest.settings if s.dataset == data.name):

@@ -1,8 +1,7 @@
 """The schema of a sweep file. Models' parameters are checked later, against the models."""
 
 import re
-from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -11,24 +10,19 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    SerializerFunctionWrapHandler,
     StrictInt,
-    ValidationInfo,
     field_validator,
-    model_serializer,
-    model_validator,
 )
 
 from harness.config.datasets import DatasetEntry
+from harness.config.protocol import Protocol
 from harness.config.published import Published
+from harness.config.report import ReportOptions
 from harness.config.search import ModelSearch, SearchOptions, as_model_search
 from harness.config.section import Section, as_list
 from harness.errors import InputError
 
-_SELECTION = {
-    "ranking": ("ndcg@10", r"(hr|ndcg)@[1-9][0-9]*", "hr@K or ndcg@K, such as ndcg@10"),
-    "rating": ("rmse", r"rmse|mae", "rmse or mae"),
-}
+_MOST_VALUES = 10_000
 
 
 def _as_entry(value: Any) -> Any:
@@ -36,6 +30,8 @@ def _as_entry(value: Any) -> Any:
 
 
 def _without_repeats(values: list[Any]) -> list[Any]:
+    if len(values) > _MOST_VALUES:
+        raise ValueError(f"there are {len(values):,} entries, and the limit is {_MOST_VALUES:,}")
     for n, value in enumerate(values):
         if value in values[:n]:
             raise ValueError(f"{value} is listed twice")
@@ -45,74 +41,6 @@ def _without_repeats(values: list[Any]) -> list[Any]:
 Values = Annotated[
     list[Any], Field(min_length=1), BeforeValidator(as_list), AfterValidator(_without_repeats)
 ]
-
-
-class Protocol(Section):
-    task: Literal["ranking", "rating"]
-    split: Literal["latest", "random", "temporal", "given"] | None = None  # None: by the data
-    cut: int | datetime | None = None  # the first time that a temporal split tests
-    candidates: PositiveInt = 99
-    k: Annotated[list[PositiveInt], Field(min_length=1), BeforeValidator(as_list)] = [10]
-    full: bool = True
-    select: str = Field("", validate_default=True)
-    refit: bool = True
-
-    @field_validator("cut", mode="before")
-    @classmethod
-    def _is_a_time(cls, cut: Any) -> int | datetime | None:
-        if cut is None or type(cut) is int:
-            return cut
-        try:
-            return datetime.fromisoformat(str(cut))
-        except ValueError:
-            raise ValueError(
-                f"expected a whole number or a date such as 2024-03-01, not {cut}"
-            ) from None
-
-    @model_serializer(mode="wrap")
-    def _without_an_unused_cut(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """So that it plays no part in the ids of other splits' fits."""
-        return {key: value for key, value in dump(self).items() if (key, value) != ("cut", None)}
-
-    @field_validator("k")
-    @classmethod
-    def _sort(cls, cutoffs: list[int]) -> list[int]:
-        return sorted(set(cutoffs))
-
-    @field_validator("select")
-    @classmethod
-    def _is_a_metric_of_the_task(cls, name: str, info: ValidationInfo) -> str:
-        if "task" not in info.data:  # that has an error of its own
-            return name
-        default, pattern, choices = _SELECTION[info.data["task"]]
-        if name and not re.fullmatch(pattern, name.lower()):
-            raise ValueError(f"cannot select on '{name}'. Use {choices}")
-        return name.lower() or default
-
-    @model_validator(mode="after")
-    def _keys_suit_the_task(self) -> Self:
-        if self.cut is not None and self.split != "temporal":
-            raise ValueError("cut belongs to split: temporal")
-        if self.task == "rating":
-            if self.split == "latest":
-                raise ValueError("the rating task has no split: latest. Use random or temporal")
-            for name in ("candidates", "k", "full"):
-                if getattr(self, name) != Protocol.model_fields[name].default:
-                    raise ValueError(f"{name} belongs to the ranking task")
-        return self
-
-    @property
-    def metrics(self) -> list[str]:
-        """The test metrics, by their column names."""
-        if self.task == "rating":
-            return ["rmse", "mae"]
-        prefixes = ["", "full_"] if self.full else [""]
-        return [f"{p}{name}@{k}" for p in prefixes for k in self.k for name in ("hr", "ndcg")]
-
-    @property
-    def sign(self) -> int:
-        """Times this, a higher metric is better."""
-        return -1 if self.task == "rating" else 1
 
 
 class ModelEntry(Section):
@@ -130,6 +58,7 @@ class Resources(Section):
     cpus: PositiveInt | None = None
     gpus: NonNegativeInt | None = None
     memory_gb: PositiveFloat = 8
+    fit_minutes: PositiveFloat | None = None
     cohort_size: PositiveInt | None = None
     compile: Literal["auto", True, False] = "auto"
 
@@ -159,6 +88,8 @@ class Sweep(Section):
     repeats: PositiveInt = 20
     seed: StrictInt = 0
     resources: Resources = Resources()
+    keep: Annotated[list[Literal["lists", "models"]], BeforeValidator(as_list)] = []
+    report: ReportOptions = ReportOptions()
     published: list[Published] = []
 
     @field_validator("name")

@@ -33,6 +33,11 @@ class PairScorer(Protocol):
         """
 
 
+class TimedScorer(PairScorer, Protocol):
+    def score_at(self, users: np.ndarray, items: np.ndarray, times: np.ndarray) -> Array:
+        """For the rating task on data with times: `score`, given each rating's time (n, 1)."""
+
+
 class CatalogueScorer(Protocol):
     def score_catalogue(self, history: History) -> Array | Factors:
         """Scores (n, items) of every item for the n users of `history`, or their factors."""

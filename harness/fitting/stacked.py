@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import partial
 from typing import cast
 
-import numpy as np
 import torch
 
 from harness.contract import MiniBatchParams, StackedModel
@@ -18,7 +17,7 @@ from harness.engine.layout import Layout
 from harness.engine.stack import Stack
 from harness.engine.trainer import Job, Position, Trainer
 from harness.errors import FitError
-from harness.fitting.outcomes import Progress, failure, shared_judge, success
+from harness.fitting.outcomes import Heartbeat, Progress, Training, failure, finish, shared_judge
 from harness.planning.fits import Fit
 from harness.planning.trials import SPEED, Cohort
 from harness.protocol.judge import Judge
@@ -53,7 +52,7 @@ def make_trainer(cohort: Cohort, dataset: Dataset, device: torch.device) -> Trai
 
 
 def run_stacked(
-    cohort: Cohort, dataset: Dataset, device: torch.device
+    cohort: Cohort, dataset: Dataset, device: torch.device, heartbeat: Heartbeat
 ) -> Iterator[Progress | FitResult | None]:
     """None only gives other cohorts a turn."""
     judges = {fit.repeat: shared_judge(fit, dataset) for fit in cohort.fits}
@@ -74,25 +73,19 @@ def run_stacked(
         if job.trained is None:
             yield failure(fit, FitError(job.error))
             continue
-        curve = np.array(job.scores) * fit.recipe.protocol.sign
-        values = {
-            f"val_{fit.recipe.protocol.select}": curve[job.best_epoch - 1].item(),
-            "best_epoch": job.best_epoch,
-            "hit_epoch_cap": not (job.out_of_patience or job.pruned),
-            "parameter_count": trainer.layout.parameter_count,
-            "train_rows": job.rows,
-            "compile_seconds": job.compile_seconds,
-            "train_seconds": job.train_seconds,
-            "validation_seconds": job.validation_seconds,
-            "compiled": trainer.stack.compiled,
-        }
-        values |= {"pruned": True} if job.pruned else {}
-        diagnostics = job.trained.diagnostics()
-        arrays = {
-            "curve.loss": np.array(job.losses),
-            "curve.validation": curve,
-            "diagnostics.name": np.array(list(diagnostics), dtype=str),
-            "diagnostics.value": np.array(list(diagnostics.values())),
-        }
-        yield success(fit, judges[fit.repeat], job.trained, device, values, arrays)
+        training = Training(
+            rows=job.rows,
+            seconds=job.train_seconds,
+            validation_seconds=job.validation_seconds,
+            parameter_count=trainer.layout.parameter_count,
+            score=job.scores[job.best_epoch - 1],
+            curve={"loss": job.losses, "validation": job.scores},
+            best_step=job.best_epoch,
+            hit_cap=not (job.out_of_patience or job.pruned),
+            pruned=job.pruned,
+            compiled=trainer.stack.compiled,
+            diagnostics=job.trained.diagnostics(),
+            more={"compile_seconds": job.compile_seconds},
+        )
+        yield finish(fit, judges[fit.repeat], job.trained, device, training, heartbeat)
         job.trained = None  # its memory is not needed while the others go on

@@ -3,7 +3,7 @@
 import gc
 from bdb import BdbQuit
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 
 import torch
@@ -11,7 +11,7 @@ import torch
 from harness.data.dataset import Dataset
 from harness.engine.gradient import is_out_of_memory
 from harness.errors import FitError
-from harness.fitting.outcomes import Progress, failure
+from harness.fitting.outcomes import Heartbeat, Progress, failure, ignore_heartbeat
 from harness.fitting.plain import run_plain
 from harness.fitting.stacked import run_stacked
 from harness.planning.trials import Cohort, Trial
@@ -31,16 +31,9 @@ _GPU_SHARE = 0.7  # of a card's memory, for the cohorts that run at once
 Turns = Iterator[Progress | FitResult | None]
 """A cohort's events. None only gives the others a turn."""
 
-Heartbeat = Callable[[Progress], None]
-"""Takes a plain model's progress, which cannot be yielded from inside its `fit`."""
-
-
-def _ignore(progress: Progress) -> None:
-    pass
-
 
 def run_trial(
-    trial: Trial, datasets: Mapping[str, Dataset], heartbeat: Heartbeat = _ignore
+    trial: Trial, datasets: Mapping[str, Dataset], heartbeat: Heartbeat = ignore_heartbeat
 ) -> Iterator[Progress | FitResult]:
     """Yields each fit's result as it ends.
 
@@ -86,7 +79,7 @@ def run_cohort(
     cohort: Cohort,
     dataset: Dataset,
     device: torch.device,
-    heartbeat: Heartbeat = _ignore,
+    heartbeat: Heartbeat = ignore_heartbeat,
     put_off: list[Cohort] | None = None,
 ) -> Turns:
     """A result for every fit. Errors come back as data, since Ray would retry an exception.
@@ -128,5 +121,5 @@ def _events(cohort: Cohort, dataset: Dataset, device: torch.device, heartbeat: H
             "started with. Install the same versions on every node, and run it again"
         )
     if cohort.recipe.stacks:
-        return run_stacked(cohort, dataset, device)
+        return run_stacked(cohort, dataset, device, heartbeat)
     return (run_plain(fit, dataset, device, heartbeat) for fit in cohort.fits)

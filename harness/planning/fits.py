@@ -1,20 +1,30 @@
 """A fit is one model, setting, data set and repeat. Its id is a hash of what decides its result."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from importlib.metadata import version
-from typing import Self, cast
+from functools import cached_property
+from math import inf
+from typing import Any, Self, cast
 
-from harness.config.sweep import Protocol
+from harness.config.protocol import Protocol
 from harness.contract import MiniBatchParams, Model, Params, PlainModel, StackedModel
 from harness.data.schema import Schema
-from harness.system.digests import code_digest, digest
-
-RESULTS_VERSION = 1
-"""Raise it whenever a change to the protocol or the engine changes results beyond rounding."""
+from harness.errors import InputError
+from harness.planning.ids import model_digest, protocol_digest, selects
+from harness.system.digests import digest
 
 _BYTES_PER_INTERACTION = 100
-_version = cache(version)
+
+
+def declared(model: type[Model], method: str, *arguments: Any) -> float:
+    """The amount that one of a model's class methods gives."""
+    try:
+        if 0 <= (amount := float(getattr(model, method)(*arguments))) < inf:
+            return amount
+        problem = f"it gave {amount}"
+    except Exception as error:
+        problem = f"{type(error).__name__}: {error}"
+    raise InputError(f"{model.__name__}.{method} must give a number, 0 or more: {problem}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +46,20 @@ class Recipe:
     )
     search_seconds: float = 0  # the one-core work that its search is expected to give its shape
 
+    keep: frozenset[str] = frozenset()
+    code: str = ""  # the model's digest, as the run began. A worker checks its own against it
+
+    def __post_init__(self) -> None:
+        vars(self)["code"] = self.code or model_digest(self.model)
+
     def with_params(self, params: Params, schema: Schema) -> Self:
         """With the costs that follow from them."""
+        given = params.model_copy(deep=True), deepcopy(schema), self.interactions
         return replace(
             self,
             params=params,
-            row_seconds=self.model.row_cost(params, schema, self.interactions) * 1e-6,
-            model_bytes=self.model.memory(params, schema, self.interactions),
+            row_seconds=declared(self.model, "row_cost", *given) * 1e-6,
+            model_bytes=declared(self.model, "memory", *given),
         )
 
     def refusal(self, memory_gb: float) -> str | None:
@@ -55,12 +72,9 @@ class Recipe:
     def identity(self) -> str:
         """Labels, order, hardware and packing play no part in it."""
         return digest(
-            RESULTS_VERSION,
             self.fingerprint,
-            self.protocol.model_dump(mode="json"),
-            self.model.__qualname__,
-            code_digest(self.model.__module__),
-            {name: _version(name) for name in self.model.libraries},
+            protocol_digest(self.protocol, self.contested or selects(self.model)),
+            self.code,
             self.params.model_dump(mode="json"),
             self.seed,
             self.contested and not self.stacks,
@@ -68,7 +82,7 @@ class Recipe:
 
     def matches_this_process(self) -> bool:
         """Whether the code and the libraries here are those that the identity was made from."""
-        return self.identity == replace(self).identity
+        return self.code == model_digest(self.model)
 
     @cached_property
     def stacks(self) -> bool:

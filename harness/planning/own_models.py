@@ -9,8 +9,9 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.contract import MiniBatchParams, Model, Params, PlainModel, RankingParams, StackedModel
+from harness.contract.base import nearest_definitions
 from harness.errors import InputError, suggest
-from harness.store.folder import RESERVED_COLUMNS
+from harness.store.table import RESERVED_COLUMNS
 from harness.system.digests import code_digest, first_party, import_root, is_installed
 
 _files: dict[str, tuple[Path, Path]] = {}  # by module: the folder that it is found from, its file
@@ -93,6 +94,12 @@ def _breach(model: type[Model]) -> str | None:
         return f"it still has to define {', '.join(sorted(vars(model)['__abstractmethods__']))}"
     if model.task not in ("ranking", "rating"):
         return f"its task must be 'ranking' or 'rating', not {model.task!r}"
+    methods = nearest_definitions(model, "score", "score_catalogue")
+    if issubclass(model, PlainModel) and "score" not in methods:
+        if model.task == "rating":
+            return "it still has to define score"
+        if not methods:
+            return "it still has to define score or score_catalogue"
     base: type[Params] = Params
     if issubclass(model, StackedModel):
         base = RankingParams if model.task == "ranking" else MiniBatchParams

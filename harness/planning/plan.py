@@ -2,19 +2,29 @@
 
 import logging
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from harness.config.protocol import Protocol
 from harness.config.sweep import Sweep
 from harness.data.dataset import Dataset
 from harness.data.loading import credit_for, load_dataset
+from harness.data.schema import Interactions
 from harness.errors import InputError, MissingDataError
 from harness.planning.fits import Fit, Recipe
 from harness.planning.resolving import Study
 from harness.planning.searches import SearchPlan, plan_searches
 from harness.protocol.splits import settle_protocol
 from harness.store.manifest import DatasetRecord, Manifest, SettingRecord, describe_machine
+
+_NO_ORDER = (
+    "it needs the order of a user's history, which a random split or data without times lack. "
+    "Use split: latest, with a time column or order: file"
+)
 
 
 @dataclass
@@ -66,7 +76,9 @@ def make_plan(sweep: Sweep, studies: list[Study], data_dir: Path | None) -> Plan
 def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
     name, size = study.entry.name, len(dataset.interactions)
     protocol, notes = settle_protocol(study.protocol, dataset, name)
-    notes = [*dataset.notes, *notes]
+    notes, sweep = [*dataset.notes, *notes], plan.sweep
+    _check_metrics(protocol, "lists" in sweep.keep, name)
+    ordered = protocol.split != "random" and dataset.interactions.time is not None
     points = Counter(setting.entry.shown for setting in study.settings)
     for setting in study.settings:
         label = setting.entry.shown
@@ -80,14 +92,18 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
             fingerprint=dataset.fingerprint,
             interactions=size,
             contested=points[label] > 1,
+            keep=frozenset(sweep.keep) - (set() if protocol.task == "ranking" else {"lists"}),
         ).with_params(setting.params, dataset.schema)
         fits, searches = [Fit(recipe, repeat) for repeat in range(plan.sweep.repeats)], []
         if plan.sweep.search and setting.space:
-            searches = plan_searches(recipe, plan.sweep.search, setting.space, len(fits))
+            searches = plan_searches(
+                recipe, plan.sweep.search, setting.space, len(fits), sweep.resources.memory_gb
+            )
             plan.searches |= {search.id: search for search in searches}
             fits = [fit for search in searches for fit in search.fits]
         plan.fits += fits
-        if why := recipe.refusal(plan.sweep.resources.memory_gb):
+        unordered = _NO_ORDER if setting.model.needs_order and not ordered else None
+        if why := unordered or recipe.refusal(plan.sweep.resources.memory_gb):
             plan.refused |= dict.fromkeys((fit.id for fit in fits), why)
             notes.append(f"{label} is skipped: {why}")
         plan.setting_records.append(
@@ -103,7 +119,7 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
                 search_ids=[search.id for search in searches],
             )
         )
-        notes += [f"{label}: {note}" for note in setting.model.notes(dataset.schema)]
+        notes += [f"{label}: {note}" for note in setting.model.notes(deepcopy(dataset.schema))]
     plan.datasets[name] = dataset
     plan.dataset_records.append(
         DatasetRecord(
@@ -116,5 +132,26 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
             credit=credit_for(study.entry),
             synthetic=name == "synthetic" and not study.entry.is_own,
             notes=list(dict.fromkeys(notes)),
+            tied_share=_tied_share(dataset.interactions),
+            repeats=dataset.repeats,
         )
     )
+
+
+def _check_metrics(protocol: Protocol, lists: bool, name: str) -> None:
+    if lists and protocol.task == "ranking" and not protocol.full:
+        raise InputError(f"{name}: keep: [lists] needs the full catalogue, and full is false.")
+    for column in map(protocol.find, [*protocol.columns, protocol.select]):
+        if why := protocol.obstacle(column, lists):
+            raise InputError(f"{name}: protocol: {why}.")
+
+
+def _tied_share(rows: Interactions) -> float | None:
+    if rows.time is None:
+        return None
+    # A pair's hash stands for it, since sorting one key is several times as fast as sorting two.
+    keys = np.sort(
+        rows.time.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + rows.user.astype(np.uint64)
+    )
+    tied = np.append(keys[1:] == keys[:-1], False)
+    return float((tied | np.roll(tied, 1)).mean())

@@ -3,19 +3,24 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
 from harness.config.datasets import DatasetEntry
+from harness.config.protocol import Protocol
 from harness.config.reading import find_sweep, read_sweep, with_overrides
 from harness.config.space import Space
-from harness.config.sweep import ModelEntry, Protocol, Sweep
+from harness.config.sweep import ModelEntry, Sweep
 from harness.contract import Model, Params
 from harness.data.loading import DATASETS
 from harness.errors import InputError, suggest
 from harness.planning.own_models import forget_own_models
 from harness.planning.registry import find_model
 from harness.planning.spaces import resolve_space
+
+MOST_SETTINGS = 100_000
+MOST_FITS = 1_000_000  # with the candidates of searches
 
 DEMO_REPEATS = 3
 DEMO_SEARCH = {"trials": 8, "batch": 4}
@@ -55,6 +60,8 @@ def load_sweep(
     forget_own_models()
     models = {m.shown: find_model(m.name, f"{where}: models", path.parent) for m in sweep.models}
     studies = _resolve(sweep, models, path.parent, where)
+    if not any(key.partition(".")[0] == "models" for key in overrides):
+        _check_names(sweep.report.labels, set(models), f"{where}: report: the sweep has no model")
     if demo:  # after the checks above, so that a demo also vouches for the full sweep
         known, smaller = _parameters(models.values()), DEMO_PARAMS[sweep.protocol.task]
         if sweep.search:
@@ -85,6 +92,25 @@ def _check_names(given: Iterable[str], valid: set[str], problem: str) -> None:
             raise InputError(f"{problem} '{name}'. {suggest(name, valid)}")
 
 
+def _check_size(sweep: Sweep, models: dict[str, type[Model]], where: str) -> None:
+    """From the numbers alone, before anything is listed."""
+    settings = len(sweep.datasets) * sum(
+        prod(len(values) for name, values in sweep.grid.items() if name in _parameters([model]))
+        for model in models.values()
+    )
+    fits = sweep.repeats
+    if sweep.search:
+        fits += sweep.search.trials * (1 if sweep.search.scope == "shared" else sweep.repeats)
+    for count, limit, what, advice in (
+        (settings, MOST_SETTINGS, "settings", "Make the grid smaller, or use a search"),
+        (settings * fits, MOST_FITS, "fits", "Lower repeats, the grid or search.trials"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"{where}: {count:,} {what} are over the limit of {limit:,}. {advice}."
+            )
+
+
 def _resolve(sweep: Sweep, models: dict[str, type[Model]], base: Path, where: str) -> list[Study]:
     known, unused = _parameters(models.values()), "no listed model has the parameter"
     _check_names(sweep.params, known, f"{where}: params: {unused}")
@@ -94,6 +120,7 @@ def _resolve(sweep: Sweep, models: dict[str, type[Model]], base: Path, where: st
         own = _parameters([models[model.shown]])
         _check_names(model.params, own, f"{where}: models: {model.shown} has no parameter")
     listed = {name for model in sweep.models for name in (model.name, model.shown)}
+    _check_size(sweep, models, where)
 
     studies = []
     for entry in sweep.datasets:
@@ -102,8 +129,7 @@ def _resolve(sweep: Sweep, models: dict[str, type[Model]], base: Path, where: st
         here = f"{where}: datasets: {entry.name}"
         _check_names(entry.params, known, f"{here}: params: {unused}")
         _check_names(entry.exclude, listed, f"{here}: exclude: the sweep lists no model")
-        shared = sweep.protocol.model_dump(exclude_unset=True)
-        protocol = Protocol.parse(shared | entry.protocol, f"{here}: protocol")
+        protocol = sweep.protocol.changed(f"{here}: protocol", entry.protocol).relative_to(base)
         settings = [
             setting
             for model in sweep.models

@@ -9,7 +9,7 @@ from harness.config.space import Range, Space
 from harness.planning.fits import Fit, Recipe
 from harness.system.digests import digest
 
-SEARCH_VERSION = 1
+SEARCH_VERSION = 2
 """Raise it whenever a change to `harness.search` changes what a search would choose."""
 
 
@@ -26,7 +26,7 @@ class SearchPlan:
 
 
 def plan_searches(
-    recipe: Recipe, options: SearchOptions, space: Space, repeats: int
+    recipe: Recipe, options: SearchOptions, space: Space, repeats: int, memory_gb: float
 ) -> list[SearchPlan]:
     options = options.model_copy(update={"space": space})
     shared = options.scope == "shared"
@@ -37,8 +37,8 @@ def plan_searches(
         if name not in recipe.per_fit
     )
     recipe = replace(recipe, contested=True, search_seconds=runs * recipe.expected_seconds / shapes)
-    identity = digest(
-        SEARCH_VERSION, version("optuna"), recipe.identity, options.model_dump(mode="json")
-    )
+    # The limit on memory decides which candidates are refused.
+    deciding = version("optuna"), options.model_dump(mode="json"), memory_gb
+    identity = digest(SEARCH_VERSION, recipe.identity, *deciding)
     fits = [Fit(recipe, repeat, search=identity) for repeat in range(repeats)]
     return [SearchPlan(options, fits)] if shared else [SearchPlan(options, [fit]) for fit in fits]

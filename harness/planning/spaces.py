@@ -9,6 +9,7 @@ from harness.config.space import Dimension, Range, Space
 from harness.config.sweep import ModelEntry, Sweep
 from harness.contract import Model, Params
 from harness.errors import InputError
+from harness.planning.ids import selects
 
 
 def resolve_space(
@@ -29,13 +30,29 @@ def resolve_space(
         return {}
     if clash := sorted(set(sweep.grid) & {*sweep.search.space, *(own or ())}):
         raise InputError(f"{where}: '{clash[0]}' is both in the grid and in a search space.")
+    declared = ModelSearch.parse({"space": model.space}, here).space or {}
     if own is None:
-        declared = ModelSearch.parse({"space": model.space}, here).space or {}
         own = {name: values for name, values in declared.items() if name not in sweep.params}
         own |= {k: v for k, v in sweep.search.space.items() if k in model.Params.model_fields}
         fixed = {*sweep.grid, *entry.params, *dataset.params}
         own = {name: values for name, values in own.items() if name not in fixed}
+    if own and selects(model):  # else each candidate would try several values, at no charge
+        own = {name: d for name, d in declared.items() if getattr(params, name, 0) is None} | own
     return {name: _typed(name, own[name], params, here) for name in sorted(own)}
+
+
+def starting_values(params: Params, space: Space) -> dict[str, Any]:
+    """A search's first candidate. A parameter that is left open starts in the middle."""
+    values = params.model_dump(mode="json", include=set(space))
+    for name, d in space.items():
+        if values[name] is not None:
+            continue
+        if isinstance(d, Range):
+            middle = (d.low * d.high) ** 0.5 if d.log else (d.low + d.high) / 2
+            values[name] = round(middle) if d.whole else middle
+        elif None not in d:
+            values[name] = d[len(d) // 2]
+    return {name: values[name] for name in space}
 
 
 def with_values(params: Params, values: Mapping[str, Any], where: str) -> Params:

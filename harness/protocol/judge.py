@@ -1,21 +1,27 @@
 """What the two tasks' evaluations share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from harness.config.sweep import Protocol
-from harness.contract import Scorer
-from harness.data.schema import Schema
-from harness.errors import FitError
+from harness.config.protocol import Protocol
+from harness.contract.base import Scorer
+from harness.data.schema import Interactions, Schema
+from harness.metrics import first_rows
+from harness.protocol.history import protocol_order
 from harness.protocol.splits import Split
 from harness.protocol.streams import Streams
 
-_PAIRS_AT_ONCE = 1 << 22
+Tested = Callable[[float], None]
+"""Takes the share of the test users who are done."""
+
+Arrays = dict[str, np.ndarray]
+
+
+def ignore_progress(share: float) -> None:
+    pass
 
 
 class Judge(ABC):
@@ -23,36 +29,62 @@ class Judge(ABC):
 
     def __init__(self, split: Split, schema: Schema, protocol: Protocol, streams: Streams) -> None:
         self.split, self.schema, self.protocol, self.streams = split, schema, protocol, streams
+        self.unseen_items_exist = protocol.split != "temporal"
 
     @abstractmethod
     def validate(self, scorer: Scorer) -> float:
         """The selection metric on validation data, times `protocol.sign`."""
 
     @abstractmethod
-    def test(self, scorer: Scorer) -> tuple[dict[str, float], dict[str, np.ndarray]]:
-        """The test metrics, and the per-user evidence that they come from."""
+    def test(self, scorer: Scorer, progress: Tested = ignore_progress) -> Arrays:
+        """The arrays that `Evidence` reads."""
+
+    @property
+    @abstractmethod
+    def chance(self) -> tuple[float, float]:
+        """What `validate` gives a model that has learned nothing, and its standard error."""
+
+    def order(self, rows: Interactions) -> np.ndarray:
+        return protocol_order(rows, self.streams)
+
+    @cached_property
+    def validated(self) -> Interactions:
+        """The validation rows of the users who are scored."""
+        return self._sample(self.split.validation, self.protocol.validation_users, "validation")
+
+    @cached_property
+    def tested(self) -> Interactions:
+        return self._sample(self.split.test, self.protocol.test_users, "test")
+
+    def _sample(self, rows: Interactions, size: int | str | None, part: str) -> Interactions:
+        users = rows.user[first_rows(rows.user)]
+        if not isinstance(size, int) or size >= len(users):
+            return rows
+        lots = self.streams.lots(f"{part} users", users, np.zeros_like(users))
+        return rows.take(np.isin(rows.user, users[np.argpartition(lots, size)[:size]]))
 
     @cached_property
     def activity(self) -> np.ndarray:
         """Each user's number of rows outside the test set."""
         return np.bincount(self.split.known.user, minlength=len(self.schema.users)).astype(np.int32)
 
+    @cached_property
+    def item_activity(self) -> np.ndarray:
+        return np.bincount(self.split.known.item, minlength=len(self.schema.items)).astype(np.int32)
+
     def counts(self) -> dict[str, int]:
-        """The split's sizes. A cold test row's user or item has no row outside the test set."""
-        known, test = self.split.known, self.split.test
-        seen = np.bincount(known.item, minlength=len(self.schema.items)) > 0
-        cold = ~seen[test.item] | (self.activity[test.user] == 0)
-        return {"known_rows": len(known), "test_rows": len(test), "cold_rows": int(cold.sum())}
+        """The split's sizes. A cold user or item of a test row has no row outside the test set."""
+        test = self.tested
+        users, items = self.activity[test.user] == 0, self.item_activity[test.item] == 0
+        return {
+            "known_rows": len(self.split.known),
+            "test_rows": len(test),
+            "test_users": len(first_rows(test.user)),
+            "cold_rows": int((users | items).sum()),
+            "cold_users": len(np.unique(test.user[users])),
+            "cold_items": len(np.unique(test.item[items])),
+        }
 
 
-def blocks(users: int, items: int) -> Iterator[slice]:
-    step = max(1, _PAIRS_AT_ONCE // items)
-    return (slice(start, start + step) for start in range(0, users, step))
-
-
-def checked_scores(scorer: Scorer, users: np.ndarray, items: np.ndarray) -> Tensor:
-    """(n, k), for `users` (n,) and `items` (n, k) or (1, k)."""
-    scores = torch.as_tensor(scorer.score(users[:, None], items))
-    if scores.max().isnan():  # max passes any NaN on
-        raise FitError("the model scored NaN. If its training diverged, lower its learning rate")
-    return scores.expand(len(users), items.shape[1])
+def as_evidence(**columns: np.ndarray) -> Arrays:
+    return {f"evidence.{name}": column for name, column in columns.items()}

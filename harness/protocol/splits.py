@@ -4,17 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.config.sweep import Protocol
+from harness.config.protocol import Protocol
 from harness.data.dataset import Dataset
 from harness.data.schema import Interactions
 from harness.errors import InputError
-from harness.protocol.metrics import first_rows
+from harness.metrics import first_rows
+from harness.protocol.history import VALIDATION_DRAW
 from harness.protocol.streams import Streams
 from harness.protocol.temporal import cut_by_share, cut_in_units
 
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1  # of all rows, and of those that the test leaves
 _FEWEST_RATINGS = 10
 _FEWEST_INTERACTIONS = 3  # of a user: one each to train, validate and test
+# By default, validation on the full catalogue scores so many pairs, and at least so many users.
+_VALIDATED_PAIRS, _FEWEST_VALIDATED = 50_000_000, 2000
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Split:
     validation: Interactions
     known: Interactions  # all the rows on the training side, for a refit
     test: Interactions
-    negatives: np.ndarray | None = None  # the test items' rivals, where they are given
+    negatives: np.ndarray | None = None  # the test items' negatives, where they are given
 
 
 def settle_protocol(protocol: Protocol, dataset: Dataset, name: str) -> tuple[Protocol, list[str]]:
@@ -41,13 +44,20 @@ def settle_protocol(protocol: Protocol, dataset: Dataset, name: str) -> tuple[Pr
     tested = 0 if dataset.test is None else dataset.test.sum()
     if given and not tested:
         raise InputError(f"{name}: every test row is also a training row.")
+    if dataset.validation is not None and not dataset.validation.any():
+        raise InputError(f"{name}: every validation row is also a training row.")
     changes: dict[str, object] = {"split": split}
-    # Pooled over a user's several test items, given rivals may be too many to draw for validation.
-    if dataset.negatives is not None and len(dataset.negatives) == tested:
-        changes["candidates"] = dataset.negatives.shape[1]
+    if dataset.negatives is not None and protocol.negatives:
+        # Pooled over a user's several test items, they may be too many to draw for validation.
+        one_each = len(dataset.negatives) == tested
+        changes["candidates"] = dataset.negatives.shape[1] if one_each else protocol.negatives
     if split == "temporal" and protocol.cut is not None:
         changes["cut"] = cut_in_units(protocol.cut, _times(rows), name)
-    protocol = protocol.model_copy(update=changes)
+    protocol = protocol.changed(f"{name}: protocol", changes)
+    if protocol.validation_users is None:
+        sample = max(_FEWEST_VALIDATED, _VALIDATED_PAIRS // len(dataset.schema.items))
+        large = protocol.selected.full and sample < len(dataset.schema.users)
+        protocol = protocol.changed(name, {"validation_users": sample if large else "all"})
 
     if protocol.task == "rating":
         if rows.rating is None:
@@ -79,7 +89,7 @@ def _check_temporal(dataset: Dataset, protocol: Protocol, name: str) -> list[str
     crowded = len(late) - new - len(first_rows(split.test.user))
     for count, reason in (
         (new, "have no row before the cut"),
-        (crowded, f"leave under {protocol.candidates} items untouched"),
+        (crowded, f"leave under {protocol.negatives} items untouched"),
     ):
         if count and who:
             notes.append(f"{count:,} of their {len(late):,} users {reason}, and are not tested")
@@ -92,29 +102,31 @@ def _check_ranking(dataset: Dataset, protocol: Protocol, name: str) -> list[str]
     validated, tested = _testable_users(dataset, protocol)
     reasons = {
         f"have under {_FEWEST_INTERACTIONS} interactions": short,
-        f"leave under {protocol.candidates} items untouched": crowded,
+        f"leave under {protocol.negatives} items untouched": crowded,
     }
     if dataset.test is not None:
         users = np.unique(rows.user[dataset.test])
         if count := len(users) - tested[users].sum():
-            notes.append(f"{count:,} users leave under {protocol.candidates} items untouched")
+            notes.append(f"{count:,} users leave under {protocol.negatives} items untouched")
         tested = tested[users]
     else:
         notes = [f"{mask.sum():,} users {reason}" for reason, mask in reasons.items() if mask.any()]
     if not (validated.any() and tested.any()):
         why = " and ".join(notes) or "none has two training rows and enough untouched items"
-        advice = "Lower protocol.candidates." if crowded.any() else "Use more data."
+        advice = (
+            "Lower protocol.candidates, or set it to all." if crowded.any() else "Use more data."
+        )
         raise InputError(f"No user of {name} can be tested: {why}. {advice}")
     return [f"{note}, so they are trained on but not tested" for note in notes]
 
 
 def _left_out(
-    rows: Interactions, dataset: Dataset, protocol: Protocol, fewest: int
+    rows: Interactions, dataset: Dataset, protocol: Protocol, fewest: int, items: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Masks of the users with too few rows, and of the others with too few untouched items."""
     counts = np.bincount(rows.user, minlength=len(dataset.schema.users))
     short = counts < fewest
-    return short, ~short & (len(dataset.schema.items) - counts < protocol.candidates)
+    return short, ~short & ((items or len(dataset.schema.items)) - counts < protocol.negatives)
 
 
 def _testable_users(dataset: Dataset, protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
@@ -128,7 +140,10 @@ def _testable_users(dataset: Dataset, protocol: Protocol) -> tuple[np.ndarray, n
     if dataset.test is None:
         users = kept(rows, _FEWEST_INTERACTIONS)
         return users, users
-    validated = kept(rows.take(~dataset.test), _FEWEST_INTERACTIONS - 1)
+    fewest = _FEWEST_INTERACTIONS - 1 if dataset.validation is None else 1
+    validated = kept(rows.take(~dataset.test), fewest)
+    if dataset.validation is not None:
+        validated &= np.bincount(rows.user[dataset.validation], minlength=len(validated)) > 0
     return validated, kept(rows, fewest=0) | (dataset.negatives is not None)
 
 
@@ -152,12 +167,13 @@ def make_split(dataset: Dataset, protocol: Protocol, streams: Streams) -> Split:
     if tested is None:
         tested = held_out(everything, "test split", TEST_SHARE)
     known = everything.take(~tested)
-    if ranks:
-        tested = tested & testable[everything.user]
-    held = held_out(known, "validation split", VALIDATION_SHARE)
-    return Split(
-        known.take(~held), known.take(held), known, everything.take(tested), dataset.negatives
-    )
+    if dataset.validation is None:
+        held = scored = held_out(known, VALIDATION_DRAW, VALIDATION_SHARE)
+    else:
+        held = dataset.validation[~tested]
+        scored = held & validated[known.user] if ranks else held
+    test = everything.take(tested & testable[everything.user] if ranks else tested)
+    return Split(known.take(~held), known.take(scored), known, test, dataset.negatives)
 
 
 def _times(rows: Interactions) -> np.ndarray:
@@ -177,7 +193,8 @@ def _split_in_time(dataset: Dataset, protocol: Protocol) -> Split:
         before = rows.take(~held)
         if protocol.task == "ranking":
             new = _left_out(before, dataset, protocol, fewest=1)[0]
-            crowded = _left_out(rows, dataset, protocol, fewest=0)[1]
+            so_far = np.count_nonzero(np.bincount(rows.item))  # later items are no negatives
+            crowded = _left_out(rows, dataset, protocol, 0, so_far)[1]
             held &= ~(new | crowded)[rows.user]
         return before, rows.take(held)
 

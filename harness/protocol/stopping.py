@@ -62,6 +62,11 @@ class Stopper:
         return {"loss": self.losses, "validation": self.scores}
 
 
+def still_improving(scores: Sequence[float]) -> bool:
+    """Whether the last score is the best."""
+    return len(scores) > 0 and int(np.argmax(scores)) == len(scores) - 1
+
+
 def median_floor(curves: Sequence[np.ndarray]) -> tuple[float, ...]:
     """After each validation, the median of the curves' best scores so far. Higher is better.
 

@@ -10,18 +10,27 @@ from harness.planning.forecast import Forecast
 from harness.planning.plan import Plan
 from harness.planning.scheduler import Scheduler
 from harness.search.coordinator import Coordinator, Work
-from harness.store.folder import RunFolder, as_row
+from harness.store.folder import RunFolder
+from harness.store.manifest import Manifest
 from harness.store.result import FitResult
+from harness.store.table import as_row
 
 log = logging.getLogger("harness")
+
+
+def _is_done(fit: Fit, row: dict[str, Any] | None) -> bool:
+    """A fit that lacks something that the sweep now keeps is trained again."""
+    return row is not None and row["status"] == "ok" and fit.recipe.keep <= set(row["kept"].split())
 
 
 class Ledger:
     """`rows` are the results so far, by fit id. Nothing is written before `open`."""
 
-    def __init__(self, plan: Plan, folder: RunFolder, rows: dict[str, dict[str, Any]]) -> None:
-        self.plan, self.folder, self.rows = plan, folder, rows
-        done = {fit_id for fit_id, row in rows.items() if row["status"] == "ok"}
+    def __init__(
+        self, plan: Plan, manifest: Manifest, folder: RunFolder, rows: dict[str, dict[str, Any]]
+    ) -> None:
+        self.plan, self.manifest, self.folder, self.rows = plan, manifest, folder, rows
+        done = {fit.id for fit in plan.fits if _is_done(fit, rows.get(fit.id))}
         refused = {fit_id: why for fit_id, why in plan.refused.items() if fit_id not in done}
         self.refusals = [FitResult(fit_id, "skipped", why) for fit_id, why in refused.items()]
         fits = [fit for fit in plan.fits if fit.id not in refused]
@@ -89,4 +98,4 @@ class Ledger:
 
     def _store(self, result: FitResult) -> None:
         self.folder.write_fit(result)
-        self.rows[result.fit_id] = as_row(result)
+        self.rows[result.fit_id] = as_row(result, self.manifest)

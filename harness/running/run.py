@@ -20,8 +20,9 @@ from harness.running import debugging
 from harness.running.executors import Executor, InProcess, OnRay
 from harness.running.ledger import Ledger
 from harness.store.candidates import tabulate_candidates
-from harness.store.folder import RunFolder, as_row, tabulate
+from harness.store.folder import RunFolder
 from harness.store.manifest import Manifest
+from harness.store.table import as_row, tabulate
 from harness.system.collector import collector_paused
 
 log = logging.getLogger("harness")
@@ -78,8 +79,10 @@ class Run:
     def preview(self) -> pd.DataFrame:
         """A row per fit. Those that a run would compute have the status `pending`."""
         stale = debugging.holds_debug_run(self.folder)
-        ledger = Ledger(self.plan, self.folder, {} if stale else self._read_rows())
-        rows = ledger.rows | {result.fit_id: as_row(result) for result in ledger.refusals}
+        ledger = Ledger(self.plan, self.manifest, self.folder, {} if stale else self._read_rows())
+        rows = ledger.rows | {
+            result.fit_id: as_row(result, self.manifest) for result in ledger.refusals
+        }
         pending = {fit_id: {"status": "pending"} for fit_id in ledger.pending}
         return tabulate(self.manifest, rows | pending)
 
@@ -95,7 +98,7 @@ class Run:
             # At once, so that not even a kill leaves the results of another sweep.
             self._write_tables(rows)
             try:
-                self._train(Ledger(self.plan, self.folder, rows), report, watcher)
+                self._train(Ledger(self.plan, self.manifest, self.folder, rows), report, watcher)
             finally:
                 log.debug("Phase: writing")
                 results = self._write_tables(rows)

@@ -4,8 +4,9 @@ import json
 
 import pandas as pd
 
-from harness.store.folder import RunFolder, parameter_kinds, with_one_type_each
+from harness.store.folder import RunFolder
 from harness.store.manifest import Manifest
+from harness.store.table import parameter_kinds, with_one_type_each
 
 
 def tabulate_candidates(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Reads and writes a run folder. The fits' own files are the source of truth."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,13 @@ from pyarrow import parquet
 from harness.data.schema import Schema
 from harness.errors import InputError
 from harness.store.manifest import FORMAT_VERSION, Manifest
+from harness.store.migration import upgrade_manifest
 from harness.store.result import FitResult
+from harness.store.table import as_row
 from harness.system.atomic import write_atomically
 
 _LOCK = ".lock"
 _DAMAGE = (OSError, pa.ArrowException, KeyError, IndexError, UnicodeError)
-_COUNTS = ("best_epoch", "parameter_count", "train_rows", "known_rows", "test_rows", "cold_rows")
-_MEASURES = (*_COUNTS, "hit_epoch_cap", "device", "compiled", "train_seconds")
-_TYPES = {"repeat": "int64", "error": "string", "hit_epoch_cap": "boolean", "compiled": "boolean"}
-_KEYS = ("fit_id", "dataset", "model", "model_name", "repeat")
-RESERVED_COLUMNS = {*_KEYS, "status", "error", *_MEASURES, "rmse", "mae", "chosen", "node", "gpu"}
-"""No parameter can have one of these names."""
-RESERVED_COLUMNS |= {"searched", "search_id", "candidate_id", "number"}
 
 
 class RunFolder:
@@ -78,9 +73,12 @@ class RunFolder:
         return data
 
     def read_manifest(self) -> Manifest:
+        data = self._manifest_data()
         try:
-            return Manifest.model_validate(self._manifest_data())
-        except ValueError:
+            if data["format_version"] == 1:
+                data = upgrade_manifest(data, lambda n: getattr(self.read_fit(n), "arrays", {}))
+            return Manifest.model_validate(data).without_lost_metrics()
+        except (ValueError, KeyError, TypeError):
             raise InputError(f"{self.path} is not a run folder: no valid manifest.json.") from None
 
     def write_manifest(self, manifest: Manifest) -> None:
@@ -132,7 +130,9 @@ class RunFolder:
         """The scalar columns of each current fit that has a file, by its id."""
         ids = {fit_id for setting in manifest.settings for fit_id in setting.fit_ids}
         ids &= {path.stem for path in self.path.glob("f*s/*.parquet")}
-        return {fit_id: as_row(result) for fit_id in ids if (result := self.read_fit(fit_id))}
+        return {
+            fit_id: as_row(result, manifest) for fit_id in ids if (result := self.read_fit(fit_id))
+        }
 
     def write_results(self, results: pd.DataFrame) -> None:
         write_atomically(self.path / "results.parquet", results.to_parquet(index=False))
@@ -152,54 +152,3 @@ def _read(path: Path) -> FitResult | None:
     except _DAMAGE:
         return None
     return result if result.fit_id == path.stem else None
-
-
-def as_row(result: FitResult) -> dict[str, Any]:
-    """Its columns of `results.parquet`. The long texts stay in the fit's own file."""
-    values = {k: v for k, v in result.values.items() if k not in ("recipe", "traceback")}
-    return {"status": result.status, "error": result.error, **values}
-
-
-def tabulate(manifest: Manifest, rows: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
-    """A row for each of the manifest's fits that is in `rows`, with its present label."""
-    records = [
-        {
-            **rows[fit_id],
-            **setting.params,
-            **dict.fromkeys(setting.space),
-            **json.loads(rows[fit_id].get("searched", "{}")),
-            "fit_id": fit_id,
-            "dataset": setting.dataset,
-            "model": setting.model,
-            "model_name": setting.model_name,
-            "repeat": repeat,
-        }
-        for setting in manifest.settings
-        for repeat, fit_id in enumerate(setting.fit_ids)
-        if fit_id in rows
-    ]
-    kinds = parameter_kinds([setting.params for setting in manifest.settings], records)
-    protocols = [dataset.protocol for dataset in manifest.datasets]
-    metrics = [name for p in protocols for name in (*p.metrics, f"val_{p.select}")]
-    first = [*_KEYS, *kinds, "status", "error"]
-    table = pd.DataFrame(records)
-    table = table.reindex(columns=list(dict.fromkeys([*first, *metrics, *_MEASURES, *table])))
-    types = dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(metrics, "float64")
-    return with_one_type_each(table, kinds).astype(types | _TYPES)
-
-
-def parameter_kinds(
-    settings: Sequence[Mapping[str, Any]], records: Sequence[Mapping[str, Any]]
-) -> dict[str, set[type]]:
-    """The types of each parameter's values. Records may hold others, from a search."""
-    names = dict.fromkeys(name for params in settings for name in params)
-    rows = [*settings, *records]
-    return {name: {type(row.get(name)) for row in rows} - {type(None)} for name in names}
-
-
-def with_one_type_each(table: pd.DataFrame, kinds: Mapping[str, set[type]]) -> pd.DataFrame:
-    for name, found in kinds.items():
-        if len(found) > 1 and not found <= {int, float}:  # a Parquet column has one type
-            table[name] = table[name].map(str, na_action="ignore")
-    # Whole numbers stay whole beside the gaps of models that lack them.
-    return table.astype({name: "Int64" for name, found in kinds.items() if found == {int}})

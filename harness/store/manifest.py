@@ -1,22 +1,25 @@
 """A run folder's manifest: the resolved sweep, its current fits, and where they came from."""
 
+import logging
 import os
 import platform
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, InstanceOf
 
 from harness import __version__
+from harness.config.protocol import Protocol
 from harness.config.search import SearchOptions
 from harness.config.space import Space
-from harness.config.sweep import Protocol, Sweep
-
-FORMAT_VERSION = 1
+from harness.config.sweep import Sweep
+from harness.metrics import Column
+from harness.metrics.own import is_own, metric_file
+from harness.store.result import FORMAT_VERSION
 
 
 class DatasetRecord(BaseModel):
@@ -29,6 +32,9 @@ class DatasetRecord(BaseModel):
     credit: str
     synthetic: bool
     notes: list[str]
+    # Format 1 lacks these.
+    tied_share: float | None = None  # of the rows: those with another of their user at that time
+    repeats: int | None = None  # rows that were dropped because they repeat a pair
 
 
 class SettingRecord(BaseModel):
@@ -50,6 +56,39 @@ class Manifest(BaseModel):
     skipped_datasets: dict[str, str]
     settings: list[SettingRecord]
     provenance: dict[str, Any]
+    asked: list[InstanceOf[Column]] = Field(
+        [], exclude=True
+    )  # by a reader, beside the sweep's own metrics
+
+    def columns(self, dataset: DatasetRecord) -> dict[str, Column]:
+        """The test metrics on a data set, by name."""
+        protocol = dataset.protocol
+        asked = [column for column in self.asked if not protocol.obstacle(column, lists=True)]
+        return {column.name: column for column in (*map(protocol.find, protocol.columns), *asked)}
+
+    @cached_property
+    def columns_by_fit(self) -> dict[str, list[Column]]:
+        """Two entries of one data set may share fits, and want different metrics of them."""
+        wanted = {data.name: list(self.columns(data).values()) for data in self.datasets}
+        found: dict[str, list[Column]] = {}
+        for setting in self.settings:
+            own = wanted[setting.dataset]
+            for fit_id in setting.fit_ids:
+                found[fit_id] = own if found.get(fit_id, own) is own else found[fit_id] + own
+        return found
+
+    def without_lost_metrics(self) -> Self:
+        """A folder opens elsewhere too, where the files of its own metrics may be missing."""
+        for data in self.datasets:
+            entries = data.protocol.metrics
+            if lost := [e for e in entries if is_own(e) and not metric_file(e).is_file()]:
+                logging.getLogger("harness").warning(
+                    "Leaving out %s: no such file.", ", ".join(lost)
+                )
+                data.protocol = data.protocol.changed(
+                    "", {"metrics": [e for e in entries if e not in lost]}
+                )
+        return self
 
     @property
     def search(self) -> SearchOptions | None:

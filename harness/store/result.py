@@ -1,5 +1,6 @@
 """One fit's result, and its form on disk: a Parquet file of one row."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -8,11 +9,16 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from harness.metrics import Column, Evidence
+from harness.store.migration import upgrade_fit
+
+FORMAT_VERSION = 2
+
 
 @dataclass(frozen=True)
 class FitResult:
     """`values` become columns of `results.parquet`. `arrays` are list columns, named
-    `evidence.*` (a value per test user), `curve.*` (per epoch) or `diagnostics.*`."""
+    `evidence.*`, `catalogue.*` and `lists.*` (of the test), `curve.*` or `diagnostics.*`."""
 
     fit_id: str
     status: Literal["ok", "failed", "skipped"]
@@ -20,9 +26,23 @@ class FitResult:
     values: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(self.arrays)
+
+    @property
+    def kept(self) -> list[str]:
+        """What it has of the things that a sweep may `keep`."""
+        return ["lists"] * ("lists.item" in self.arrays)
+
+    def measure(self, columns: Iterable[Column]) -> dict[str, float]:
+        evidence = self.evidence
+        return {column.name: column.value(evidence) for column in columns}
+
     def to_parquet(self) -> bytes:
         columns = {
             "fit_id": [self.fit_id],
+            "format_version": [FORMAT_VERSION],
             "status": [self.status],
             "error": pa.array([self.error], pa.string()),
             **{name: [value] for name, value in self.values.items()},
@@ -52,4 +72,6 @@ class FitResult:
                 arrays[name] = column[0].values.to_numpy(zero_copy_only=False)
             else:
                 values[name] = column[0].as_py()
+        if values.pop("format_version", 1) == 1:
+            values = upgrade_fit(values, arrays)
         return cls(values.pop("fit_id"), values.pop("status"), values.pop("error"), values, arrays)

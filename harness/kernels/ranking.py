@@ -1,0 +1,180 @@
+"""Ranks held-out items and picks top lists, a user's row of scores at a time, on a CPU.
+
+Ragged arguments come as `starts` and values: user n has `values[starts[n] : starts[n + 1]]`.
+An item that scores the same as a held-out item goes ahead of it.
+"""
+
+import numpy as np
+from numpy import ndarray
+
+from harness.kernels.jit import jit
+from harness.kernels.masks import MASK_BITS, lowest_bit, mask_above
+
+_STRIPES = 256  # well above a list's length, so that few of a list's items share a stripe
+_MOST_TO_SORT = 1024
+
+
+@jit
+def _count_at_least(scores: ndarray, bar: float) -> int:
+    count = np.int32(0)
+    for n in range(len(scores)):
+        count = np.int32(count + np.int32(scores[n] >= bar))
+    return int(count)
+
+
+@jit
+def _place_among_own(own: ndarray, n: int) -> int:
+    """From 1. Held-out items that tie with each other still get a rank each."""
+    return _count_at_least(own[:n], own[n]) + 1 + np.count_nonzero(own[n + 1 :] > own[n])
+
+
+@jit
+def rank_lists(
+    scores: ndarray, copies: ndarray, starts: ndarray, held_starts: ndarray, held: ndarray
+) -> ndarray:
+    """The ranks of the places `held` of `scores`. An item is `copies` negatives, or 0 if held."""
+    ranks, own = np.empty(len(held), np.int32), scores[held]
+    for user in range(len(starts) - 1):
+        first, last = held_starts[user], held_starts[user + 1]
+        row, times = (
+            scores[starts[user] : starts[user + 1]],
+            copies[starts[user] : starts[user + 1]],
+        )
+        for n in range(first, last):
+            ahead = 0
+            for place in range(len(row)):
+                ahead += times[place] * (row[place] >= own[n])
+            ranks[n] = ahead + (
+                _place_among_own(own[first:last], n - first) if last > first + 1 else 1
+            )
+    return ranks
+
+
+@jit(fastmath=True)
+def multiply_lists(users: ndarray, vectors: ndarray, starts: ndarray, items: ndarray) -> ndarray:
+    """The product of each user's vector with those of the user's `items`."""
+    scores = np.empty(len(items), users.dtype)
+    for user in range(len(users)):
+        own = users[user]
+        for place in range(starts[user], starts[user + 1]):
+            other, total = vectors[items[place]], users.dtype.type(0)
+            for n in range(len(own)):
+                total += own[n] * other[n]
+            scores[place] = total
+    return scores
+
+
+@jit
+def shuffle_within(starts: ndarray, uniform: ndarray) -> ndarray:
+    """A permutation that moves each place only within its user's (Fisher and Yates)."""
+    order = np.arange(len(uniform))
+    for user in range(len(starts) - 1):
+        for place in range(starts[user] + 1, starts[user + 1]):
+            other = starts[user] + int(uniform[place] * (place - starts[user] + 1))
+            order[place], order[other] = order[other], order[place]
+    return order
+
+
+@jit
+def rank_catalogue(
+    scores: ndarray,
+    seen_starts: ndarray,
+    seen: ndarray,
+    absent: ndarray,
+    held_starts: ndarray,
+    held: ndarray,
+    tie_order: ndarray,
+    tie_places: ndarray,
+    ranks: ndarray,
+    lists: ndarray,
+) -> bool:
+    """Fills `ranks` for the items `held`, and `lists` (users, any length). False on a NaN.
+
+    Neither a user's `seen` items nor the `absent` ones take part. Ties in a list go by `tie_order`,
+    whose inverse is `tie_places`. A row is copied to where it stays in cache, with NaN for each
+    item that takes no part: NaN loses every comparison, even with a model's own −∞.
+    """
+    count = scores.shape[1]
+    row = np.full(-(-count // _STRIPES) * _STRIPES, np.nan, scores.dtype)
+    found = np.empty(len(row) + 1, np.int32)
+    for user in range(len(scores)):
+        given, broken = scores[user], False
+        for item in range(count):
+            row[item] = given[item]
+            broken |= given[item] != given[item]
+        if broken:
+            return False
+        first, last = held_starts[user], held_starts[user + 1]
+        own = row[held[first:last]]
+        for item in seen[seen_starts[user] : seen_starts[user + 1]]:
+            row[item] = np.nan
+        for item in absent:
+            row[item] = np.nan
+        for n in range(len(own)):
+            ahead = _count_at_least(row, own[n]) - _count_at_least(own, own[n])
+            ranks[first + n] = ahead + (_place_among_own(own, n) if len(own) > 1 else 1)
+        if lists.shape[1]:
+            _fill_list(row, tie_order, tie_places, found, lists[user])
+    return True
+
+
+@jit
+def _fill_list(
+    row: ndarray, tie_order: ndarray, tie_places: ndarray, found: ndarray, out: ndarray
+) -> None:
+    bar = _bar(row, len(out))
+    count = _above(row, bar, found)
+    if count > _MOST_TO_SORT:
+        bar = np.partition(row[found[:count]], count - len(out))[count - len(out)]
+        count = _above(row, bar, found)
+    # Few enough to sort by counting, which is vector code without a branch.
+    values, places = row[found[:count]], tie_places[found[:count]]
+    for n in range(count):
+        ahead, value, place = np.int32(0), values[n], places[n]
+        for m in range(count):
+            before = (values[m] > value) | ((values[m] == value) & (places[m] < place))
+            ahead = np.int32(ahead + np.int32(before))
+        if ahead < len(out):
+            out[ahead] = found[n]
+    for item in tie_order:
+        if count >= len(out):
+            break
+        if row[item] == bar:
+            out[count] = item
+            count += 1
+    out[count:] = -1
+
+
+@jit
+def _bar(row: ndarray, length: int) -> float:
+    """A score that at least `length` items reach and few more pass, or else −∞.
+
+    Stripe s holds the items s, s + 256 and so on. If `length` stripes have a maximum that reaches
+    a score, so many items do. With 100 of 256 stripes, about 127 items are left to sort.
+    """
+    highest = np.full(_STRIPES, -np.inf, row.dtype)
+    for start in range(0, len(row), _STRIPES):
+        part = row[start : start + _STRIPES]
+        for n in range(len(part)):
+            highest[n] = part[n] if part[n] > highest[n] else highest[n]
+    low, high = row.dtype.type(-np.inf), row.dtype.type(np.inf)
+    for value in highest:
+        if low < value <= high:
+            if _count_at_least(highest, value) >= length:
+                low = value
+            else:
+                high = value
+    return low
+
+
+@jit
+def _above(row: ndarray, bar: float, found: ndarray) -> int:
+    """Writes the items that score above `bar` to `found`, and counts them."""
+    count = 0
+    for start in range(0, len(row), MASK_BITS):
+        mask = mask_above(row, start, bar)
+        while mask:
+            found[count] = start + lowest_bit(mask)
+            count += 1
+            mask &= mask - 1
+    return count
