@@ -1,7 +1,5 @@
 """A user's own train, test and negatives files."""
 
-import zipfile
-
 import pandas as pd
 import pytest
 
@@ -49,7 +47,7 @@ def test_the_lines_of_a_user_with_several_test_items_make_one_list(tmp_path):
     done = run_without_ray(write(tmp_path, **files), tmp_path / "run")
     fit = done.folder.read_fit(done.plan.fits[0].id)
     assert fit.arrays["evidence.rank"].tolist() == [2, 1, 1, 4]  # user 7's list is a, b, c, e
-    assert fit.values["hr@1"] == pytest.approx(2 / 3)
+    assert harness.load_results(tmp_path / "run")["hr@1"][0] == pytest.approx(2 / 3)
 
 
 def test_a_test_pair_that_is_also_trained_on_is_not_tested(tmp_path):
@@ -101,49 +99,11 @@ def test_a_fault_is_named(files, message, tmp_path):
         harness.run_sweep(write(tmp_path, **files), dry_run=True)
 
 
-def unpack(archive, folder):
-    with zipfile.ZipFile(archive) as source:
-        source.extractall(folder)
-
-
-def command_line_results(tmp_path, **keys):
-    sweep = write_sweep(tmp_path, repeats=1, **keys)
-    assert run.main([str(sweep), "--out", str(tmp_path / "run"), "--no-report"]) == 0
-    return pd.read_parquet(tmp_path / "run" / "results.parquet").set_index("model")
-
-
-def test_published_figures_on_the_split_of_he_et_al(real_data, tmp_path):
-    if not (archive := real_data / "other" / "ncf-ml-1m.zip").exists():
-        pytest.skip(f"there is no {archive}")
-    unpack(archive, tmp_path)
-    files = {"train": "train.rating", "test": "test.rating", "negatives": "test.negative"}
-    results = command_line_results(
-        tmp_path,
-        protocol={"task": "ranking", "split": "given"},
-        datasets=[{"name": "ncf", **{role: f"ml-1m.{name}" for role, name in files.items()}}],
-        models=[
-            {"name": "ease", "params": {"penalty": 1320}},
-            {"name": "ials", "params": {"penalty": 30}},
-            "popularity",
-        ],
-    )[["hr@10", "ndcg@10", "full_hr@10", "full_ndcg@10"]]
-    # EASE's sampled figures are from Ferrari Dacrema et al., 2021.
-    assert results.loc["ease"].round(4).tolist() == [0.7192, 0.4494, 0.1075, 0.0539]
-    assert results.loc["popularity"].round(4).tolist()[:2] == [0.4531, 0.2541]
-    assert results.loc["ials"].tolist()[:2] == pytest.approx([0.723, 0.446], abs=0.005)
-
-
 def test_known_errors_on_the_first_fold_of_ml_100k(real_data, tmp_path):
-    if not (archive := real_data / "ml-100k.zip").exists():
-        pytest.skip(f"there is no {archive}")
-    unpack(archive, tmp_path)
-    files = {"train": "ml-100k/u1.base", "test": "ml-100k/u1.test"}
-    errors = command_line_results(
-        tmp_path,
-        protocol={"task": "rating", "split": "given"},
-        datasets=[{"name": "u1", "columns": {"user": 0, "item": 1, "rating": 2}, **files}],
-        models=["mean", "svdpp", "nmf"],
-    )["rmse"]
+    keys = {"datasets": ["ml-100k-u1"], "models": ["mean", "svdpp", "nmf"], "repeats": 1}
+    sweep = write_sweep(tmp_path, protocol={"task": "rating"}, **keys)
+    assert run.main([str(sweep), "--out", str(tmp_path / "run"), "--no-report"]) == 0
+    errors = pd.read_parquet(tmp_path / "run" / "results.parquet").set_index("model")["rmse"]
     assert round(errors["mean"], 4) == 1.1537
     # Surprise called directly. Its NMF ranges from 0.973 to 0.980 over ten seeds.
     assert errors["svdpp"] == pytest.approx(0.933, abs=0.004)

@@ -17,23 +17,33 @@ from pydantic import (
 )
 
 from harness.config.section import Section, as_list
+from harness.config.yaml_text import Typed
 
 MAX_ROWS = 50_000_000
 PARTS = ("train", "validation", "test")  # of a given split, earliest first
 
 
 def without_frames(value: Any) -> Any:
-    """`value`, with a description in place of each DataFrame, so that a record holds no rows."""
+    """`value`, with a description in place of each DataFrame, so that a record holds no rows.
+
+    Paths become text, and so does a number such as 1.10, which a record would shorten.
+    """
     if isinstance(value, pd.DataFrame):
         return f"<DataFrame of {len(value):,} rows>"
     if isinstance(value, dict):
         return {key: without_frames(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return [without_frames(inner) for inner in value]
-    return str(value) if isinstance(value, Path) else value
+    return str(value) if isinstance(value, Path | Typed) else value
+
+
+def _as_text(value: Any) -> Any:
+    """A number where a name is due is that name, as it was typed."""
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
 
 
 def _as_input(value: Any) -> Path | pd.DataFrame:
+    value = _as_text(value)
     if isinstance(value, pd.DataFrame):
         return value
     if isinstance(value, str | Path) and str(value).strip() and "\0" not in str(value):
@@ -42,12 +52,14 @@ def _as_input(value: Any) -> Path | pd.DataFrame:
 
 
 def _as_place(value: Any) -> int | str:
+    value = value if type(value) is int else _as_text(value)
     if (type(value) is int and value >= 0) or (isinstance(value, str) and value.strip()):
         return value
     raise ValueError(f"expected a column's name or its position from 0, not {value!r}")
 
 
 Input = Annotated[Path | pd.DataFrame, PlainValidator(_as_input), PlainSerializer(without_frames)]
+FilePath = Annotated[Path, BeforeValidator(_as_text)]
 Place = Annotated[int | str, PlainValidator(_as_place)]
 Places = Annotated[list[Place], BeforeValidator(as_list)]
 
@@ -92,7 +104,8 @@ class Dialect(Section):
         changes: dict[str, object] = {}
         for name, value in self:
             if isinstance(value, Path):
-                changes[name] = (folder / value.expanduser()).resolve()
+                path = folder / value.expanduser()  # a link keeps its name, which tells its format
+                changes[name] = path.parent.resolve() / path.name
             elif isinstance(value, Dialect):
                 changes[name] = value.relative_to(folder)
         return self.model_copy(update=changes)
@@ -138,7 +151,7 @@ class DatasetEntry(Dialect):
     protocol: dict[str, Any] = {}
     exclude: Annotated[list[str], BeforeValidator(as_list)] = []
     optional: bool = False
-    word_vectors: Path | None = None
+    word_vectors: FilePath | None = None
     generator: Generator | None = None
     min_rating: float | None = None
     min_interactions: MinInteractions | None = None
@@ -147,7 +160,7 @@ class DatasetEntry(Dialect):
     train: Input | None = None
     validation: Input | None = None
     test: Input | None = None
-    negatives: Path | None = None
+    negatives: FilePath | None = None
     columns: Columns | None = None
     layout: Literal["rows", "lists"] = "rows"
     order: Literal["time", "file"] = "time"

@@ -4,35 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from harness import sweeps
+from harness.config.yaml_text import MAX_BYTES, MAX_DEPTH, parse_yaml
 from harness.errors import InputError, suggest
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which PyYAML would silently keep the last."""
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen = []
-        for key, _ in node.value:
-            if key.value in seen:
-                problem = f"the key '{key.value}' appears twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.append(key.value)
-        return node
-
-
-def _parse(text: str | bytes, where: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{where}{line}: not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError) as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(f"{where}: not valid YAML ({reason}). Save it as UTF-8 text.") from None
 
 
 def find_sweep(name: str | Path) -> Path:
@@ -51,7 +25,8 @@ def find_sweep(name: str | Path) -> Path:
 def read_sweep(path: Path) -> dict[str, Any]:
     """The file's content, not yet validated."""
     try:
-        raw = _parse(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            raw = parse_yaml(file.read(MAX_BYTES + 1), str(path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if not isinstance(raw, dict):
@@ -63,12 +38,16 @@ def parse_override(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set {text}: expected KEY=VALUE, such as --set repeats=2.")
-    return key.strip(), _parse(value, f"--set {key}")
+    if "#" in value and value.lstrip()[0] not in "\"'[{":  # text, since an option has no comment
+        return key.strip(), value.strip()
+    return key.strip(), parse_yaml(value, f"--set {key}")
 
 
 def with_overrides(raw: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of `raw` with each dotted key set. A number in a key indexes a list, from 0."""
     for key, value in overrides.items():
+        if key.count(".") >= MAX_DEPTH:
+            raise InputError(f"--set {key[:40]}… is over the limit of {MAX_DEPTH} levels.")
         raw = _replaced(raw, key.split("."), value, key)
     return raw
 

@@ -43,7 +43,8 @@ def _dump(dataset: Dataset) -> bytes:
         sides[name] = [side.ids.tolist(), [[f.name, f.kind, f.size] for f in side.attributes]]
         arrays |= {f"{name}{n}": field.values for n, field in enumerate(side.attributes)}
     titles = None if dataset.titles is None else dataset.titles.tolist()
-    about = json.dumps([sides, dataset.fingerprint, dataset.notes, titles, dataset.repeats])
+    facts = {name: getattr(dataset, name) for name in ("fingerprint", "repeats", "cut")}
+    about = json.dumps([sides, dataset.notes, titles, facts])
     buffer = io.BytesIO()
     np.savez(buffer, about=np.frombuffer(about.encode(), np.uint8), allow_pickle=False, **arrays)
     return buffer.getvalue()
@@ -51,7 +52,7 @@ def _dump(dataset: Dataset) -> bytes:
 
 def _load(path: Path) -> Dataset:
     with path.open("rb") as file, np.load(file) as arrays:
-        sides, fingerprint, notes, titles, repeats = json.loads(arrays["about"].tobytes())
+        sides, notes, titles, facts = json.loads(arrays["about"].tobytes())
         schema = {
             side: Side(
                 np.array(ids, dtype=object),
@@ -67,6 +68,4 @@ def _load(path: Path) -> Dataset:
         )
         given = {name: arrays.get(name) for name in _GIVEN}
     titles = None if titles is None else np.array(titles, dtype=object)
-    return Dataset(
-        Schema(**schema), rows, fingerprint, tuple(notes), titles=titles, repeats=repeats, **given
-    )
+    return Dataset(Schema(**schema), rows, notes=tuple(notes), titles=titles, **facts, **given)

@@ -40,6 +40,7 @@ class Tables:
     items: Attributes = field(default_factory=Attributes)
     notes: tuple[str, ...] = ()
     negatives: dict[tuple[str, str], list[str]] | None = None
+    time_scale: int = 1  # times with fractions are multiplied by this
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,7 @@ class Dataset:
     validation: np.ndarray | None = None  # a mask like `test`, where that part is given too
     titles: np.ndarray | None = None  # for display only: each item's title, or None
     repeats: int = 0  # rows that were dropped because they repeat a pair
+    cut: int | None = None  # the first time to test, if it was prepared for a temporal split
 
 
 def prepare(
@@ -68,7 +70,9 @@ def prepare(
     part = np.select(list(masks.values()), list(map(PARTS.index, masks))) if masks else None
 
     everything = Interactions(user, item, rating, time)
-    kept, repeats, dropped = select_rows(everything, part, rules or RowRules())
+    kept, repeats, cut, dropped = select_rows(
+        everything, part, rules or RowRules(), tables.time_scale
+    )
     notes = [*tables.notes, *dropped]
     user, user_ids = _close_gaps(user[kept], user_ids)
     item, item_ids = _close_gaps(item[kept], item_ids)
@@ -107,6 +111,7 @@ def prepare(
         validation=validation,
         titles=_titles(tables.items.titles, item_ids),
         repeats=repeats,
+        cut=cut,
     )
 
 
@@ -163,7 +168,9 @@ def _encode(
         return Field(name, "text", vectors.shape[1], vectors), [words, text.recipe(word_vectors)]
     if kind == "numeric":
         edges = column.quantile(list(np.linspace(0, 1, NUMERIC_BANDS + 1)[1:-1]))
-        column = band(column, edges.dropna().unique().tolist())
+        # No band can begin at the lowest value, or a column of mostly zeros would be one band.
+        edges = edges.mask(edges == column.min(), column[column > column.min()].min())
+        column = band(column, sorted(edges.dropna().unique()))
     members = column.reset_index(drop=True).explode().dropna()
     codes, vocabulary = _number(members)
     # Sorted and distinct within an entity, so that the order of a cell's members does not matter.

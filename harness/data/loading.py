@@ -1,17 +1,19 @@
 """From a sweep's data set entry to a prepared data set."""
 
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from harness.config.datasets import DatasetEntry, Generator
 from harness.data import book_crossing, movielens, synthetic, text
 from harness.data.cache import cached
-from harness.data.dataset import Dataset, prepare
+from harness.data.dataset import Dataset, Tables, prepare
 from harness.data.named import NAMED
 from harness.data.own.files import read_own_file
 from harness.data.own.tables import read_tables
 from harness.data.selection import RowRules
 from harness.data.sources import read_source
+from harness.errors import InputError
 from harness.system.digests import code_digest, digest
 
 _PUBLISHED = {
@@ -33,11 +35,14 @@ def credit_for(entry: DatasetEntry) -> str:
 
 
 def load_dataset(
-    entry: DatasetEntry, data_dir: Path | None = None, keep_first: bool = False
+    entry: DatasetEntry,
+    data_dir: Path | None = None,
+    temporal: bool = False,
+    cut: int | datetime | None = None,
 ) -> Dataset:
     """Prepared once for each content of the files and each version of this package's code.
 
-    With `keep_first`, a repeated pair counts as its first row. DataFrames are not cached.
+    `temporal` prepares it for a split in time, at the protocol's `cut`. DataFrames are not cached.
     """
     if entry.is_own:
         files = {k: read_own_file(v) for k, v in entry.inputs.items() if isinstance(v, Path)}
@@ -54,13 +59,25 @@ def load_dataset(
         source, reader, _ = _PUBLISHED[entry.name]
         files, frames = read_source(source, data_dir), {}
         read = partial(reader, files)
-    rules = RowRules(entry.name, keep_first, entry.min_rating, entry.min_interactions)
+    rules = RowRules(entry.name, entry.min_rating, entry.min_interactions, temporal, cut)
 
     def build() -> Dataset:
-        return prepare(read(), entry.word_vectors, rules)
+        tables = read()
+        if temporal and entry.order == "file":
+            _refuse_rows_by_user(tables, entry.name)
+        return prepare(tables, entry.word_vectors, rules)
 
     if frames:
         return build()
     keys = entry.model_dump(mode="json", exclude=_NOT_ABOUT_THE_DATA)
-    content = [keys, keep_first, list(files), *(file.content for file in files.values())]
+    content = [keys, temporal, str(cut), list(files), *(file.content for file in files.values())]
     return cached(digest(*content, text.recipe(entry.word_vectors), code_digest(__name__)), build)
+
+
+def _refuse_rows_by_user(tables: Tables, name: str) -> None:
+    user = tables.interactions["user"]
+    if (user != user.shift()).sum() == user.nunique():
+        raise InputError(
+            f"{name} lists one user after another, so its order cannot place one cut in time for "
+            "all of them. Use split: latest."
+        )

@@ -109,6 +109,16 @@ _SETS = (
         (22_363, 12_101, 198_502),
     ),
     Named(
+        Source("ml-100k-u1", (("u1.base", "u1.test"),), movielens.ML_100K.downloads, ("ml-100k",)),
+        f"{movielens.CREDIT}, fold u1",
+        {
+            "train": "u1.base",
+            "test": "u1.test",
+            "columns": {"user": 0, "item": 1, "rating": 2, "time": 3},
+        },
+        (943, 1_682, 80_000, 20_000),
+    ),
+    Named(
         movielens.ML_20M,
         movielens.CREDIT,
         {

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from harness.config.datasets import Columns, DatasetEntry
+from harness.data.dataset import Tables
 from harness.data.own import values
 from harness.data.own.formats import read_table
 from harness.data.own.lists import one_row_an_item
@@ -31,9 +32,7 @@ _LIST_NAMES = {
 }
 
 
-def read_interactions(
-    source: File | pd.DataFrame, key: str, entry: DatasetEntry
-) -> tuple[pd.DataFrame, list[str]]:
+def read_interactions(source: File | pd.DataFrame, key: str, entry: DatasetEntry) -> Tables:
     """User and item as text, any rating and time, and notes on what was left out."""
     wanted = entry.columns.model_dump(exclude_none=True) if entry.columns else {}
     names = _LIST_NAMES if entry.layout == "lists" else USUAL_NAMES
@@ -57,9 +56,11 @@ def read_interactions(
             notes.append(f"the {side} {odd[0]!r} is kept, since only an empty id is missing")
     if "rating" in columns:
         found["rating"] = values.numbers(columns["rating"], entry.decimal)
+    scale = 1
     if "time" in columns:
-        found["time"] = times(columns["time"], entry.time_format, entry.decimal)
-    return pd.DataFrame(found, copy=False), [f"{key}: {note}" for note in table.notes + notes]
+        found["time"], scale = times(columns["time"], entry.time_format, entry.decimal)
+    notes = [f"{key}: {note}" for note in table.notes + notes]
+    return Tables(pd.DataFrame(found, copy=False), notes=tuple(notes), time_scale=scale)
 
 
 def _places(

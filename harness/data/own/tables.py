@@ -15,11 +15,14 @@ from harness.data.sources import File
 
 def read_tables(entry: DatasetEntry, sources: Mapping[str, File | pd.DataFrame]) -> Tables:
     """`sources` has the content of each of `entry.inputs`."""
-    negatives = None
-    if "interactions" in sources:
-        rows, notes = read_interactions(sources["interactions"], "interactions", entry)
+    keys = [key for key in ("interactions", *PARTS) if key in sources]
+    read = {key: read_interactions(sources[key], key, entry) for key in keys}
+    notes = [note for part in read.values() for note in part.notes]
+    scale, negatives = max(part.time_scale for part in read.values()), None
+    if "interactions" in read:
+        rows = read["interactions"].interactions
     else:
-        rows, notes = _read_parts(entry, sources)
+        rows = _join(read, scale, notes)
         test = rows[rows["test"]]
         if isinstance(file := sources.get("negatives"), File):
             negatives = read_negatives(file, entry.encoding, test, set(rows["item"].unique()))
@@ -43,17 +46,15 @@ def read_tables(entry: DatasetEntry, sources: Mapping[str, File | pd.DataFrame])
             )
             notes += more
         sides.append(attributes)
-    return Tables(rows, sides[0], sides[1], tuple(notes), negatives)
+    return Tables(rows, sides[0], sides[1], tuple(notes), negatives, scale)
 
 
-def _read_parts(
-    entry: DatasetEntry, sources: Mapping[str, File | pd.DataFrame]
-) -> tuple[pd.DataFrame, list[str]]:
+def _join(read: dict[str, Tables], scale: int, notes: list[str]) -> pd.DataFrame:
     """The rows of a given split, earliest part first, with a mask for each later part."""
-    parts, notes = {}, []
-    for key in filter(sources.__contains__, PARTS):
-        parts[key], more = read_interactions(sources[key], key, entry)
-        notes += more
+    parts = {key: part.interactions for key, part in read.items()}
+    for key, part in parts.items():
+        if "time" in part:
+            part["time"] *= scale // read[key].time_scale
     rows = pd.concat(parts.values(), join="inner", ignore_index=True)
     if partial := sorted({name for part in parts.values() for name in part} - {*rows}):
         notes.append(f"not all of the split's files have {' and '.join(partial)}: it is not used")
@@ -67,4 +68,4 @@ def _read_parts(
             notes.append(
                 f"{shared[n]:,} {key} pairs are also in the {earlier} file, and stay there"
             )
-    return rows, notes
+    return rows

@@ -29,19 +29,20 @@ _FORMATS = (
 )
 
 
-def times(column: Column, time_format: str | None, decimal: str | None) -> np.ndarray:
+def times(column: Column, time_format: str | None, decimal: str | None) -> tuple[np.ndarray, int]:
+    """The times, and what they were multiplied by to make them whole."""
     first = column.cells[0].as_py()
     if time_format or not any(re.match(number_pattern(mark), first) for mark in ".,"):
         fine = _dates(column, time_format)
     else:
         with suppress(pa.ArrowInvalid):
-            return column.cells.cast(pa.int64()).to_numpy()
+            return column.cells.cast(pa.int64()).to_numpy(), 1
         refuse_rounded(column, *column.distinct())
         found = numbers(column, decimal)
         scale = _FINE if (found % 1).any() else 1
         column.refuse(np.abs(found * scale) >= 2.0**63, "is too large for a time")
-        return (found * scale).round().astype(np.int64)
-    return fine if (fine % _FINE).any() else fine // _FINE
+        return (found * scale).round().astype(np.int64), scale
+    return (fine, _FINE) if (fine % _FINE).any() else (fine // _FINE, 1)
 
 
 def _fits(text: str, form: str) -> bool:
