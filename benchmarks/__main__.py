@@ -15,6 +15,7 @@ DEFAULT = {
     "peers": "the engine beside LensKit and RecBole, which it installs",
     "cores": "a sweep on two cores and on one, and its share of evaluation",
     "phases": "where a whole run's time goes",
+    "ranking": "a factor model's full test beside its bare matrix product",
     "gpu": "the engine beside plain loops on a GPU; by default only where there is one",
 }
 BY_NAME = {

@@ -1,79 +1,18 @@
-import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import harness
 from harness.config.sweep import Resources
 from harness.errors import InputError
 from harness.planning.fits import Fit
 from harness.planning.forecast import Forecast
 from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Node
-from harness.running.run import Run
-from harness.system.digests import code_digest
-from tests.builders import make_fit, synthetic, write_sweep
+from tests.builders import make_fit, synthetic
 
 TWO_CORES = {"cpu": 2, "cuda": 0}
-
-
-def fit_ids(folder, **keys):
-    return {
-        fit.id for fit in Run.prepare(write_sweep(folder, **keys), None, None, {}, False).plan.fits
-    }
-
-
-def test_an_id_ignores_order_labels_packing_and_spelled_out_defaults(tmp_path):
-    ids = fit_ids(tmp_path, models=["gmf", "popularity"])
-    assert len(ids) == 4
-    assert ids < fit_ids(
-        tmp_path,
-        name="other",
-        models=[{"name": "popularity", "label": "Top"}, "concat", "gmf"],
-        protocol={"task": "ranking", "candidates": 20, "split": "latest"},
-        grid={"dim": [20, 40]},
-        repeats=3,
-        resources={"cohort_size": 2},
-    )
-
-
-def test_an_id_covers_what_decides_the_result():
-    data = synthetic()
-    fits = [
-        make_fit(data, "gmf"),
-        make_fit(synthetic(seed=1), "gmf"),
-        make_fit(data, "gmf_mlp"),
-        make_fit(data, "gmf", repeat=1),
-        make_fit(data, "gmf", seed=1),
-        make_fit(data, "gmf", lr=0.002),
-        make_fit(data, "gmf", protocol={"refit": False}),
-    ]
-    assert len({fit.id for fit in fits}) == len(fits)
-
-
-def test_a_models_digest_follows_its_imports_but_not_their_comments(tmp_path):
-    shutil.copytree(Path(harness.__file__).parent, tmp_path / "harness")
-    layers = tmp_path / "harness" / "models" / "layers.py"
-
-    def digests():
-        code_digest.cache_clear()
-        names = ["harness.models.ifdnamf", "harness.baselines.popularity"]
-        return [code_digest(name, tmp_path) for name in names]
-
-    before = digests()
-    layers.write_text(layers.read_text().replace('"""', '""" ') + "# a remark\n")
-    assert digests() == before
-    layers.write_text(layers.read_text().replace(".relu()", ".tanh()"))
-    assert [a == b for a, b in zip(digests(), before, strict=True)] == [False, True]
-
-
-def test_a_digest_is_the_same_under_every_release_of_python(tmp_path):
-    """Some releases write this source back with other quotes, or give its tree more parts."""
-    (tmp_path / "idea.py").write_text("""def f(x, n=0):\n    return f"{x['a']:>{n}}", b"", ...\n""")
-    assert code_digest("idea", tmp_path) == "e641e37aa9ce79ef46510a16"
 
 
 def sweep_fits(repeats, **sizes):

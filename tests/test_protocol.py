@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from harness.config.protocol import Protocol
 from harness.errors import FitError, InputError
 from harness.fitting.outcomes import make_judge
-from harness.planning.fits import RESULTS_VERSION
-from harness.protocol import judge as judging
+from harness.metrics import Evidence
+from harness.planning.ids import RESULTS_VERSION
+from harness.protocol import asking
 from harness.protocol.splits import make_split, settle_protocol
 from harness.protocol.streams import Streams
 from harness.protocol.untouched import Untouched
@@ -28,6 +29,16 @@ def pairs(rows):
 
 def judge_for(data, repeat=0, **protocol):
     return make_judge(make_fit(data, "popularity", repeat, protocol), data)
+
+
+def negatives(lists):
+    """A row for each user."""
+    return lists.items[lists.copies > 0].reshape(len(lists.users), -1)
+
+
+def measure(judge, model):
+    evidence, protocol = Evidence(judge.test(model)), judge.protocol
+    return {name: protocol.find(name).value(evidence) for name in protocol.columns}, evidence
 
 
 def scorer(matrix):
@@ -53,20 +64,20 @@ def test_the_order_of_rows_changes_nothing(log, how, random):
     one, other = from_rows(rows), from_rows(random.sample(rows, len(rows)))
     assert one.fingerprint == other.fingerprint
     first, second = (judge_for(data, split=how, candidates=4) for data in (one, other))
-    assert (first.test_candidates == second.test_candidates).all()
+    assert (first.test_lists.items == second.test_lists.items).all()
 
 
 @given(logs, splits)
-def test_candidates_are_distinct_and_untouched(log, how):
+def test_negatives_are_distinct_and_untouched(log, how):
     data = from_rows(ANCHOR + log)
     judge = judge_for(data, split=how, candidates=4)
-    for held, candidates, touched in (
-        (judge.split.test, judge.test_candidates, data.interactions),
-        (judge.split.validation, judge.validation_candidates, judge.split.known),
+    for held, lists, touched in (
+        (judge.split.test, judge.test_lists, data.interactions),
+        (judge.split.validation, judge.validation_lists, judge.split.known),
     ):
-        for (user, item), (first, *rivals) in zip(pairs(held), candidates.tolist(), strict=True):
-            assert first == item
-            assert len(set(rivals) & set(range(14)) - set(touched.item[touched.user == user])) == 4
+        assert (lists.items[lists.held] == held.item).all()
+        for user, drawn in zip(held.user, negatives(lists), strict=True):
+            assert len(set(drawn) & set(range(14)) - set(touched.item[touched.user == user])) == 4
 
 
 @given(logs)
@@ -78,7 +89,7 @@ def test_nth_lists_the_untouched_items_in_order(log):
         assert untouched.nth(np.full(count, user), np.arange(count)).tolist() == expected
 
 
-def test_every_set_of_candidates_is_equally_likely():
+def test_every_set_of_negatives_is_equally_likely():
     data = from_rows([(0, 2, 0)] + [(1, item, 0) for item in range(6)])
     draws = Untouched(data.interactions, data.schema).sample(
         np.zeros(10_000, np.int32), 2, np.random.default_rng(0)
@@ -88,9 +99,9 @@ def test_every_set_of_candidates_is_equally_likely():
     assert 880 < min(counts.values()) <= max(counts.values()) < 1120
 
 
-def test_validation_candidates_may_include_the_test_item():
+def test_validation_negatives_may_include_the_test_item():
     judge = judge_for(synthetic())
-    assert (judge.validation_candidates[:, 1:] == judge.split.test.item[:, None]).any()
+    assert (negatives(judge.validation_lists) == judge.split.test.item[:, None]).any()
 
 
 def test_times_are_compared_as_integers():
@@ -128,12 +139,12 @@ def test_ranks_and_metrics_match_counting_one_user_at_a_time(log, seed):
     scores = np.random.default_rng(seed).integers(5, size=(len(data.schema.users), 14))  # ties
     judge = judge_for(data, candidates=4, k=[3])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(judging, "_PAIRS_AT_ONCE", 30)
-        metrics, evidence = judge.test(scorer(scores))
+        patch.setattr(asking, "_PAIRS_AT_ONCE", 30)
+        metrics, evidence = measure(judge, scorer(scores))
     sampled, full = [], []
-    for (user, item), row in zip(pairs(judge.split.test), judge.test_candidates, strict=True):
+    for (user, item), row in zip(pairs(judge.split.test), negatives(judge.test_lists), strict=True):
         others = [i for i in range(14) if (user, i) not in pairs(data.interactions)]
-        sampled.append(1 + sum(scores[user, i] >= scores[user, item] for i in row[1:]))
+        sampled.append(1 + sum(scores[user, i] >= scores[user, item] for i in row))
         full.append(1 + sum(scores[user, i] >= scores[user, item] for i in others))
     assert (evidence["rank"].tolist(), evidence["full_rank"].tolist()) == (sampled, full)
     gain = {1: 1, 2: 0.6309297535714574, 3: 0.5}
@@ -145,13 +156,13 @@ def test_ranks_and_metrics_match_counting_one_user_at_a_time(log, seed):
 @pytest.mark.parametrize("value", [0.0, 1.0, np.inf])
 def test_a_constant_scorer_earns_no_hits(value):
     judge, constant = judge_for(synthetic()), scorer(np.full((60, 50), value))
-    assert set(judge.test(constant)[0].values()) == {0}
+    assert set(measure(judge, constant)[0].values()) == {0}
     assert judge.validate(constant) == 0
 
 
 def test_a_single_nan_fails_the_fit():
     judge, scores = judge_for(synthetic()), np.zeros((60, 50))
-    scores[7, judge.test_candidates[7, 5]] = np.nan
+    scores[7, negatives(judge.test_lists)[7, 5]] = np.nan
     with pytest.raises(FitError, match="NaN"):
         judge.test(scorer(scores))
 
@@ -159,7 +170,7 @@ def test_a_single_nan_fails_the_fit():
 def test_random_scores_earn_what_arithmetic_says():
     data = synthetic(users=20_000, items=200, interactions=80_000)
     scores = np.random.default_rng(0).random((20_000, 200))
-    metrics, _ = judge_for(data, candidates=99, full=False).test(scorer(scores))
+    metrics, _ = measure(judge_for(data, candidates=99, full=False), scorer(scores))
     assert metrics == pytest.approx({"hr@10": 0.1, "ndcg@10": 0.0454}, abs=0.006)
 
 
@@ -167,8 +178,8 @@ def test_results_are_pinned_to_their_version():
     """If a deliberate change fails this, raise RESULTS_VERSION along with the figures."""
     data = from_rows([(u, (u * 7 + n * n) % 41, n // 3) for u in range(30) for n in range(9)])
     judges = [judge_for(data, 3, split=how) for how in ("latest", "random")]
-    drawn = digest(*(c for j in judges for c in (j.test_candidates, j.validation_candidates)))
+    drawn = digest(*(lists.items for j in judges for lists in (j.test_lists, j.validation_lists)))
     (result,) = results_of(data, make_fit(data, "gmf", dim=8, epochs=2, lr=0.05, batch_size=64))
-    assert (RESULTS_VERSION, drawn) == (1, "992df4a15312d81e9969c381")
+    assert (RESULTS_VERSION, drawn) == (2, "7ab32a02a9a383f45f81f7f3")
     assert result.arrays["curve.loss"] == pytest.approx([0.6003, 0.48332], rel=1e-4)
     assert result.values["ndcg@10"] == pytest.approx(0.1358, abs=0.005)

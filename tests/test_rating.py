@@ -15,7 +15,7 @@ from harness.baselines.ease import PENALTIES
 from harness.contract import Context
 from harness.errors import FitError, InputError
 from harness.fitting.outcomes import make_judge
-from harness.fitting.plain import train_plain
+from harness.fitting.plain import PlainFit
 from tests.builders import (
     CPU,
     from_rows,
@@ -26,7 +26,7 @@ from tests.builders import (
     synthetic,
     write_sweep,
 )
-from tests.test_protocol import pairs, scorer
+from tests.test_protocol import measure, pairs, scorer
 
 
 def judge_for(data, repeat=0):
@@ -49,7 +49,7 @@ def test_a_fifth_is_tested_and_a_tenth_of_the_rest_validates(size, repeat):
 def test_errors_are_pooled_over_rows_after_clipping_to_the_training_range():
     judge = judge_for(synthetic())
     scores = np.random.default_rng(0).uniform(-2, 8, (60, 50))
-    metrics, evidence = judge.test(scorer(scores))
+    metrics, evidence = measure(judge, scorer(scores))
     test = judge.split.test
     errors = scores[test.user, test.item].clip(1, 5) - test.rating
     assert metrics == pytest.approx(
@@ -103,14 +103,12 @@ def test_ease_takes_the_penalty_that_is_best_on_validation_data(refit):
         model = fit.recipe.model(fit.recipe.model.Params(penalty=penalty), data.schema, Context())
         model.fit(judge.split.train)
         scores.append(judge.validate(model))
-    model, values, _ = train_plain(fit, judge, CPU, lambda _: None)
-    assert values["val_ndcg@10"] == max(scores) > min(scores)
-    assert (
-        json.loads(values["chosen"])["penalty"]
-        == model.params.penalty
-        == PENALTIES[np.argmax(scores)]
-    )
-    assert model.seen.nnz == len(judge.split.known if refit else judge.split.train)
+    model, training = PlainFit(fit, judge, CPU).train()
+    assert training.score == max(scores) > min(scores)
+    chosen = json.loads(training.more["chosen"])["penalty"]
+    assert chosen == model.params.penalty == PENALTIES[np.argmax(scores)]
+    last = judge.split.known if refit else judge.split.train
+    assert training.rows == len(PENALTIES) * len(judge.split.train) + len(last)
 
 
 def test_a_plain_model_on_a_grid_gets_a_validation_score(tmp_path):

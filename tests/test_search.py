@@ -180,6 +180,20 @@ def test_each_point_of_a_grid_has_its_own_search_even_if_its_start_fails(cluster
     assert gains["gain"].isna().all()
 
 
+@pytest.mark.parametrize("space", [None, {"alpha": [1, 2]}])
+def test_each_candidate_is_one_fit_even_where_a_default_is_left_open(space, cluster, tmp_path):
+    results, candidates = run(
+        tmp_path,
+        protocol={"task": "ranking", "candidates": 20},
+        models=["ease", {"name": "ials", "params": {"iterations": 1}, "search": {"space": space}}],
+        search={"trials": 2},
+        repeats=1,
+    )
+    assert set(candidates["train_rows"]) == {600 - 2 * 60}
+    assert candidates["penalty"].notna().all()
+    assert results["penalty"].tolist() == candidates.query("chosen")["penalty"].tolist()
+
+
 def test_choices_of_several_types_reach_parquet(cluster, tmp_path):
     entry = OFFSET | {"search": {"space": {"idle": [2, "none"]}}}
     _, candidates = run(tmp_path, models=[entry], repeats=1)

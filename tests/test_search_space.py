@@ -30,7 +30,13 @@ def test_a_value_fixes_a_parameter_against_any_less_specific_space(tmp_path):
         params={"l2": 0.1, "dim": 6},
         search={"space": {"dim": {"low": 4, "high": 9}}},
     )
-    assert [list(space) for space in found.values()] == [["dim", "lr"], ["lr"], ["alpha"], [], []]
+    assert [list(space) for space in found.values()] == [
+        ["dim", "lr"],
+        ["lr"],
+        ["alpha", "penalty"],
+        [],
+        [],
+    ]
     assert found["gmf"]["dim"] == Range(low=4, high=9, whole=True)
     assert found["ials"]["alpha"] == [10, 20]
 

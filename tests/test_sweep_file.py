@@ -50,6 +50,7 @@ def test_the_demo_is_the_same_sweep_small_and_set_wins_over_it():
     assert (sweep.repeats, sweep.params["epochs"], sweep.grid) == (3, 1, {"depth": [1, 2, 3, 4]})
 
 
+FIVE = "dim", "epochs", "patience", "batch_size", "negatives"
 SHIPPED = {
     "depth": {"depth": 4},
     "latent_dim": {"dim": 4},
@@ -80,7 +81,7 @@ def test_shipped_sweeps(name, tmp_path):
         ({"repeat": 2}, "unknown key 'repeat'. Did you mean 'repeats'?"),
         ({"protocol": {"task": "ranking", "Split": "random"}}, "Did you mean 'split'?"),
         ({"protocol": {}}, "protocol.task: this key is required"),
-        ({"protocol": {"task": "ranking", "select": "full_hr@10"}}, "cannot select on"),
+        ({"protocol": {"task": "ranking", "select": "auc@10"}}, "cannot select on"),
         ({"models": ["ifdnamff"]}, "Did you mean 'ifdnamf'?"),
         ({"models": ["gmf", "gmf"]}, "label of its own"),
         ({"models": ["gmf", "svd"]}, "svd is a rating model"),
@@ -94,6 +95,10 @@ def test_shipped_sweeps(name, tmp_path):
         ({"grid": {"dim": [4, 4]}}, "4 is listed twice"),
         ({"grid": {"dim": [4, 0]}}, "dim: input should be greater than 0"),
         ({"params": {"lr": float("nan")}}, "finite"),
+        ({"repeats": 10**9}, "fits are over the limit of 1,000,000"),
+        ({"search": {"trials": 10**6}}, "fits are over the limit of 1,000,000"),
+        ({"grid": {name: list(range(1, 41)) for name in FIVE}}, "settings are over the limit"),
+        ({"report": {"focus": "gfm"}}, "Did you mean 'gmf'?"),
         ({"repeats": True}, "expected a number"),
         ({"name": "../up"}, "cannot name a folder"),
         ({"models": ["gmf_mlp"], "params": {"depth": 9}}, "tower: constant"),

@@ -14,7 +14,7 @@ from harness.config.protocol import Protocol
 from harness.data.loading import load_dataset
 from harness.data.synthetic import generate
 from harness.errors import InputError
-from harness.protocol import judge as judging
+from harness.protocol import asking
 from harness.protocol.splits import settle_protocol
 from harness.reports.comparison import Comparison
 from harness.reports.evidence import read_evidence
@@ -29,7 +29,7 @@ from tests.builders import (
     train,
     write_sweep,
 )
-from tests.test_protocol import judge_for, pairs, scorer
+from tests.test_protocol import judge_for, measure, negatives, pairs, scorer
 
 LOG = [(user, (3 * user + n) % 14, n) for user in range(5) for n in range(10)]
 
@@ -79,21 +79,30 @@ def test_metrics_match_sorting_one_users_list_at_a_time(seed, k):
     scores = rng.integers(4, size=(5, 14))  # ties
     judge = judge_for(data, split="temporal", cut=7, candidates=3, k=[k])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(judging, "_PAIRS_AT_ONCE", 9 + seed % 30)
-        metrics, _ = judge.test(scorer(scores))
+        patch.setattr(asking, "_PAIRS_AT_ONCE", 9 + seed % 30)
+        metrics, _ = measure(judge, scorer(scores))
     known, test = judge.split.known, judge.split.test
     expected = {name: [] for name in metrics}
-    for user, sampled in zip(np.unique(test.user), judge.test_candidates, strict=True):
+    for user, sampled in zip(np.unique(test.user), negatives(judge.test_lists), strict=True):
         held = set(test.item[test.user == user])
         unseen = set(range(14)) - set(known.item[known.user == user])
-        assert len(set(sampled[1:]) & unseen - held) == 3
+        assert len(set(sampled) & unseen - held) == 3
         for prefix, items in ("", held | set(sampled)), ("full_", unseen):
             top = sorted((-scores[user, item], item in held) for item in items)[:k]
             gains = [1 / log2(place + 2) for place, (_, hit) in enumerate(top) if hit]
             best = [1 / log2(place + 2) for place in range(min(k, len(held)))]
-            expected[f"{prefix}hr@{k}"].append(len(gains) / len(best))
+            expected[f"{prefix}hr@{k}"].append(len(gains) > 0)
             expected[f"{prefix}ndcg@{k}"].append(sum(gains) / sum(best))
     assert metrics == pytest.approx({name: np.mean(found) for name, found in expected.items()})
+
+
+@pytest.mark.parametrize("count", [3, "all"])
+def test_validation_never_meets_an_item_that_first_appears_after_the_cut(count):
+    data = from_rows([*LOG, *((user, 90 + user, 9) for user in range(5))])
+    late = np.isin(data.schema.items.ids.astype(int), range(90, 95))
+    judge = judge_for(data, split="temporal", cut=8, candidates=count)
+    scores = np.random.default_rng(0).random((5, 19))
+    assert len({judge.validate(scorer(scores + 9 * sign * late)) for sign in (1, -1)}) == 1
 
 
 def test_rows_after_the_cut_change_no_weight():
@@ -123,6 +132,6 @@ def test_the_report_derives_the_same_numbers(protocol, model, tmp_path):
     results, record = harness.load_results(tmp_path / "run"), run.manifest.datasets[0]
     comparison = Comparison(read_evidence(run.folder, run.manifest, record))
     assert len(comparison.users) < results["test_rows"][0] <= len(synthetic().interactions) / 5
-    for metric in record.protocol.metrics:
+    for metric in record.protocol.columns:
         derived = comparison.score(comparison.contenders[0], metric).values
         assert derived == pytest.approx(results[metric].to_numpy())
