@@ -7,6 +7,7 @@ evaluated as a `Scorer`.
 
 from harness.config.space import Range, Space
 from harness.contract.base import Factors, Model, Params, Scorer, Validate
+from harness.contract.looped import LoopParams, PairParams, SequenceParams, TorchModel
 from harness.contract.plain import Context, PlainModel, Selection
 from harness.contract.stacked import (
     MiniBatchParams,
@@ -22,8 +23,10 @@ __all__ = [
     "Context",
     "Factors",
     "History",
+    "LoopParams",
     "MiniBatchParams",
     "Model",
+    "PairParams",
     "Params",
     "PlainModel",
     "Range",
@@ -31,9 +34,11 @@ __all__ = [
     "Rows",
     "Scorer",
     "Selection",
+    "SequenceParams",
     "Space",
     "StackedModel",
     "Table",
+    "TorchModel",
     "Validate",
     "draw_weights",
 ]
