@@ -4,7 +4,8 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from scipy.sparse import csr_matrix
 
-from harness.contract import Params, PlainModel, Range, Selection, Validate
+from harness.baselines.factorisation import Factorisation
+from harness.contract import Params, Range, Selection, Validate
 from harness.data.schema import Interactions
 
 PENALTIES = (1.0, 3.0, 10.0, 30.0, 100.0)
@@ -17,7 +18,7 @@ class IALSParams(Params):
     penalty: PositiveFloat | None = None  # None: the best of PENALTIES on validation data
 
 
-class IALS(PlainModel):
+class IALS(Factorisation):
     Params = IALSParams
     space = {
         "dim": Range(low=16, high=256, log=True),
@@ -26,10 +27,6 @@ class IALS(PlainModel):
     }
     libraries = ("implicit",)
     cost = 2.0
-
-    @classmethod
-    def passes(cls, params: IALSParams) -> int:
-        return params.iterations
 
     def select(self, train: Interactions, validate: Validate) -> Selection | None:
         return self.choose("penalty", PENALTIES, train, validate)
@@ -51,12 +48,3 @@ class IALS(PlainModel):
             )
             model.fit(seen, show_progress=False)
         self.users, self.items = model.user_factors, model.item_factors
-
-    def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        vectors = self.users[users[:, 0]]
-        if len(items) == 1:
-            return vectors @ self.items[items[0]].T
-        return np.column_stack([np.vecdot(vectors, self.items[column]) for column in items.T])
-
-    def parameter_count(self) -> int:
-        return self.users.size + self.items.size

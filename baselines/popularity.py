@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from harness.contract import PlainModel
+from harness.contract import Factors, History, PlainModel
 from harness.data.schema import Interactions
 
 
 class Popularity(PlainModel):
-    cost = 0.5
+    cost = 0.01
 
     def fit(self, train: Interactions) -> None:
         self.counts = np.bincount(train.item, minlength=len(self.schema.items))
 
-    def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self.counts[items]
+    def score_catalogue(self, history: History) -> Factors:
+        ones = np.ones((len(history), 1), np.float32)
+        return Factors(ones, self.counts[:, None].astype(np.float32))
 
     def parameter_count(self) -> int:
         return len(self.counts)

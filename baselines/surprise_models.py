@@ -11,27 +11,21 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from harness.contract import Params, PlainModel, Range
 from harness.data.schema import Interactions, Schema
-
-_PAIRS_AT_ONCE = 1024  # their vectors stay in cache
-
-
-def _inner_ids(to_raw: Callable[[int], int], known: int, count: int) -> np.ndarray:
-    """Surprise's id for each of ours, or −1 for one that it has not seen."""
-    inner = np.full(count, -1)
-    inner[[to_raw(n) for n in range(known)]] = np.arange(known)
-    return inner
+from harness.kernels.pairs import paired_products
 
 
-def _products(p: np.ndarray, q: np.ndarray, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-    cuts = range(_PAIRS_AT_ONCE, len(users), _PAIRS_AT_ONCE)
-    parts = zip(np.split(users, cuts), np.split(items, cuts), strict=True)
-    return np.concatenate([np.vecdot(p[user], q[item]) for user, item in parts])
+def _renumbered(table: np.ndarray, to_ours: Callable[[int], int], count: int) -> np.ndarray:
+    """A table of Surprise's with a row for each of our ids: zeros for one that it has not seen."""
+    ours = np.zeros((count, *table.shape[1:]), table.dtype)
+    ours[[to_ours(n) for n in range(len(table))]] = table
+    return ours
 
 
 class SurpriseModel(PlainModel):
+    """Predicts as Surprise's `predict` does, without its clipping, which would hide a NaN."""
+
     task = "rating"
     libraries = ("scikit-surprise",)
-    shift = 0.0  # added to the ratings that Surprise sees
 
     @classmethod
     def passes(cls, params: Any) -> int:
@@ -39,42 +33,44 @@ class SurpriseModel(PlainModel):
 
     @classmethod
     def memory(cls, params: Any, schema: Schema, interactions: int) -> float:
-        return 300 * interactions  # Surprise keeps each rating in Python tuples
+        vectors = getattr(params, "dim", 0) * (len(schema.users) + len(schema.items))
+        return 300 * interactions + 32 * vectors  # Surprise keeps each rating in Python tuples
 
     @abstractmethod
     def algorithm(self, params: Any, seed: int) -> Any: ...
 
-    def fit(self, train: Interactions) -> None:
-        ratings = train.ratings.astype(float) + self.shift
+    def trained(self, train: Interactions, shift: float = 0) -> Any:
+        """Surprise's own model, fitted to the ratings plus `shift`."""
+        ratings = train.ratings.astype(float) + shift
         # Surprise's SGD takes rows in the order given, and sorted ids would bias it.
         order = np.random.default_rng(self.context.seed).permutation(len(train))
         columns = (column[order].tolist() for column in (train.user, train.item, ratings))
         source = surprise.Dataset(surprise.Reader(rating_scale=(ratings.min(), ratings.max())))
         rows = source.construct_trainset(list(zip(*columns, repeat(None))))
-        self.fitted = self.algorithm(self.params, self.context.seed % 2**32).fit(rows)
+        return self.algorithm(self.params, self.context.seed % 2**32).fit(rows)
 
-    def user_vectors(self) -> np.ndarray:
-        return self.fitted.pu
+    def _by_user(self, fitted: Any, table: np.ndarray) -> np.ndarray:
+        return _renumbered(table, fitted.trainset.to_raw_uid, len(self.schema.users))
+
+    def _by_item(self, fitted: Any, table: np.ndarray) -> np.ndarray:
+        return _renumbered(table, fitted.trainset.to_raw_iid, len(self.schema.items))
+
+    def vectors(self, fitted: Any) -> tuple[np.ndarray, np.ndarray]:
+        return fitted.pu, fitted.qi
+
+    def fit(self, train: Interactions) -> None:
+        fitted = self.trained(train)
+        users, items = self.vectors(fitted)
+        self.mean = float(fitted.trainset.global_mean)
+        self.users, self.user_bias = (self._by_user(fitted, x) for x in (users, fitted.bu))
+        self.items, self.item_bias = (self._by_item(fitted, x) for x in (items, fitted.bi))
 
     def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """What Surprise's `predict` gives, without its clipping, which would hide a NaN."""
-        fitted, rows = self.fitted, self.fitted.trainset
-        user = _inner_ids(rows.to_raw_uid, rows.n_users, len(self.schema.users))[users]
-        item = _inner_ids(rows.to_raw_iid, rows.n_items, len(self.schema.items))[items]
-        user, item = np.broadcast_arrays(user, item)
-        warm, ratings = (user >= 0) & (item >= 0), np.full(user.shape, rows.global_mean)
-        if getattr(fitted, "biased", True):
-            ratings += np.where(user >= 0, fitted.bu[user], 0)
-            ratings += np.where(item >= 0, fitted.bi[item], 0)
-        else:
-            ratings[warm] = 0
-        if hasattr(fitted, "qi"):
-            ratings[warm] += _products(self.user_vectors(), fitted.qi, user[warm], item[warm])
-        return ratings - self.shift
+        products = paired_products(self.users, users, self.items, items)
+        return self.mean + self.user_bias[users] + self.item_bias[items] + products
 
     def parameter_count(self) -> int:
-        names = ("pu", "qi", "yj", *(("bu", "bi") if getattr(self.fitted, "biased", True) else ()))
-        return sum(np.size(getattr(self.fitted, name, [])) for name in names)
+        return self.users.size + self.items.size + len(self.users) + len(self.items)
 
 
 class SVDParams(Params):
@@ -130,10 +126,13 @@ class SVDpp(SurpriseModel):
     def algorithm(self, params: SVDppParams, seed: int) -> Any:
         return surprise.SVDpp(**_sgd_options(params, seed))
 
-    def user_vectors(self) -> np.ndarray:
-        fitted, rated = self.fitted, self.fitted.trainset.ur
+    def vectors(self, fitted: Any) -> tuple[np.ndarray, np.ndarray]:
+        rated = fitted.trainset.ur
         items = ([item for item, _ in rated[user]] for user in range(len(fitted.pu)))
-        return fitted.pu + [fitted.yj[own].sum(0) / np.sqrt(len(own)) for own in items]
+        return fitted.pu + [fitted.yj[own].sum(0) / np.sqrt(len(own)) for own in items], fitted.qi
+
+    def parameter_count(self) -> int:
+        return super().parameter_count() + self.items.size  # an item has a second vector
 
 
 class NMFParams(Params):
@@ -155,7 +154,17 @@ class NMF(SurpriseModel):
         # Its updates divide by zero for a user whose ratings are all 0, and are wrong below 0.
         lowest = float(train.ratings.min())
         self.shift = 1 - lowest if lowest <= 0 else 0
-        super().fit(train)
+        fitted = self.trained(train, self.shift)
+        self.mean = float(fitted.trainset.global_mean)
+        self.users, self.items = self._by_user(fitted, fitted.pu), self._by_item(fitted, fitted.qi)
+
+    def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        warm = self.users.any(1)[users] & self.items.any(1)[items]
+        products = paired_products(self.users, users, self.items, items)
+        return np.where(warm, products, self.mean) - self.shift
+
+    def parameter_count(self) -> int:
+        return self.users.size + self.items.size
 
     def algorithm(self, params: NMFParams, seed: int) -> Any:
         penalties = {"reg_pu": params.penalty, "reg_qi": params.penalty}
@@ -176,3 +185,6 @@ class Bias(SurpriseModel):
     def algorithm(self, params: BiasParams, seed: int) -> Any:
         penalties = {"reg_u": params.user_penalty, "reg_i": params.item_penalty}
         return surprise.BaselineOnly({"n_epochs": params.iterations, **penalties}, verbose=False)
+
+    def vectors(self, fitted: Any) -> tuple[np.ndarray, np.ndarray]:
+        return np.empty((len(fitted.bu), 0)), np.empty((len(fitted.bi), 0))

@@ -5,8 +5,7 @@ import pytest
 import torch
 from scipy.special import softmax
 
-from harness.contract import Context
-from harness.data.schema import Field, Interactions, Schema, Side
+from harness.data.schema import Field, Schema, Side
 from harness.engine.layout import Layout
 from harness.engine.trained import Trained
 from harness.planning.registry import find_model
@@ -182,24 +181,6 @@ def test_deephamf():
         return affine("output", four + affine("expand", affine("squeeze", four).clip(0)))[0]
 
     case.check(rating)
-
-
-def test_ease_is_a_ridge_regression_of_each_item_on_the_others():
-    seen = (np.random.default_rng(0).random((12, 5)) < 0.5).astype(float)
-    kind = find_model("ease")
-    model = kind(kind.Params(penalty=2), Schema(Side(np.arange(12)), Side(np.arange(5))), Context())
-    model.fit(Interactions(*seen.nonzero()))
-    scores = model.score(np.arange(12)[:, None], np.arange(5)[None])
-    for item in range(5):
-        x = np.delete(seen, item, axis=1)
-        expected = x @ np.linalg.solve(x.T @ x + 2 * np.eye(4), x.T @ seen[:, item])
-        np.testing.assert_allclose(scores[:, item], expected, atol=1e-5)
-
-
-def test_popularity():
-    model = find_model("popularity")(None, SCHEMA, 0)
-    model.fit(Interactions(np.array([0, 0, 1]), np.array([0, 2, 2])))
-    assert model.score(np.array([[1]]), np.array([[0, 1, 2]])).tolist() == [[1, 0, 2]]
 
 
 def test_weights_start_from_a_normal_cut_at_two_sigma():

@@ -1,0 +1,51 @@
+"""Implicit ALS with a penalty that grows with a row's weight in the loss (Rendle et al., 2022).
+
+With n items of the user's own, a user's vector u solves
+(Σ vvᵀ + unobserved_weight × VᵀV + penalty × (n + unobserved_weight × items) I) u = Σ v,
+and an item's likewise.
+"""
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+from scipy.sparse import csr_array
+
+from harness.baselines.factorisation import Factorisation
+from harness.contract import Params, Range
+from harness.data.schema import Interactions
+from harness.kernels.least_squares import least_squares
+from harness.kernels.sparse import transposed
+
+
+class IALSScaledParams(Params):
+    dim: PositiveInt = 64
+    unobserved_weight: PositiveFloat = 0.3
+    penalty: PositiveFloat = 0.007
+    iterations: PositiveInt = 12
+
+
+class IALSScaled(Factorisation):
+    Params = IALSScaledParams
+    space = {
+        "dim": Range(low=16, high=256, log=True),
+        "unobserved_weight": Range(low=0.01, high=1, log=True),
+        "penalty": Range(low=0.0003, high=0.05, log=True),
+    }
+
+    def fit(self, train: Interactions) -> None:
+        by_user, dim = self.history(train).matrix(), self.params.dim
+        by_item, rng = transposed(by_user), np.random.default_rng(self.context.seed)
+        self.users, self.items = (
+            rng.normal(0, 0.1 / np.sqrt(dim), (count, dim)).astype(np.float32)
+            for count in by_user.shape
+        )
+        for done in range(self.params.iterations):
+            self.users = self._solve(by_user, self.items, self.users, by_item)
+            self.items = self._solve(by_item, self.users, self.items, by_user)
+            self.context.progress(done + 1)
+
+    def _solve(
+        self, seen: csr_array, fixed: np.ndarray, start: np.ndarray, other_side: csr_array
+    ) -> np.ndarray:
+        weight, others = self.params.unobserved_weight, np.count_nonzero(np.diff(other_side.indptr))
+        penalties = self.params.penalty * (np.diff(seen.indptr) + weight * others)
+        return least_squares(seen, fixed, start, weight, penalties)
