@@ -1,4 +1,4 @@
-"""What all figures share: their frame, their note, their legend and their marks."""
+"""What all figures share: their frame, their legend and their marks."""
 
 from collections.abc import Mapping, Sequence
 from math import ceil
@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.text import Text
 from scipy.interpolate import make_interp_spline
 
-from harness.reports.style import GREY, Looks
+from harness.reports.style import Looks
 from harness.reports.wording import one_line
 
 WIDTH = 6.7  # inches: the text width of the PDF
@@ -36,30 +36,26 @@ def lines_in(texts: Sequence[str]) -> int:
 
 
 def frame(
-    note: str,
     height: float,
     columns: int = 1,
     rows: int = 1,
     legend: Mapping[str, dict[str, Any]] | None = None,
     **sharing: Any,
 ) -> tuple[Figure, list[Axes]]:
-    """Panels of `height` inches in all. The legend and the note get room of their own below."""
-    note = wrap(note, 122)
+    """Panels of `height` inches in all. The legend gets room of its own below."""
     labels = [wrap(label, 44) for label in legend or ()]
     legend_columns = _legend_columns(labels)
-    note_height = LINE * lines_in([note]) + 0.06
-    below = note_height + max((row_heights(names).sum() for names in legend_columns), default=0)
+    below = max((row_heights(names).sum() for names in legend_columns), default=0)
     total = height + below
 
     figure = Figure(figsize=(WIDTH, total))
     figure.set_layout_engine("constrained", rect=(0, below / total, 1, height / total))
-    figure.text(0.5, 0.04 / total, note, ha="center", va="bottom", size=7, color=GREY)
     if legend:
         figure.legend(
             [Line2D([], [], **line) for line in legend.values()],
             labels,
             loc="center",
-            bbox_to_anchor=(0.5, (below + note_height) / 2 / total),
+            bbox_to_anchor=(0.5, below / 2 / total),
             ncols=len(legend_columns),
             handlelength=2.6,
             columnspacing=1.4,

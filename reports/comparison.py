@@ -1,16 +1,17 @@
 """Compares one data set's models: who is chosen, who leads, and by how much."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from math import inf, nan
 from typing import Any
 
 import numpy as np
 
-from harness.reports.evidence import Evidence, Setting, user_totals
+from harness.metrics import GROUPS, METRICS, Column, Terms
+from harness.reports.results import Finished, Results, Setting
 from harness.reports.statistics import ALPHA, Bootstrap, CorrectedT, Estimate, Score, holm
-from harness.store.result import FitResult
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,15 +21,20 @@ class Contender:
     model: str
     tuning: str  # tuned, default, or fixed by the sweep at other values than the defaults
     settings: list[Setting]
-    fits: list[FitResult]
+    fits: list[Finished]
+
+    @property
+    def still_improving(self) -> int:
+        return sum(bool(fit.values.get("still_improving")) for fit in self.fits)
 
 
 @dataclass(frozen=True)
 class Pair:
-    """`lead` is positive where `ahead` is the better, also when lower is better."""
+    """`lead` is positive where `model` is the better, also when lower is better."""
 
-    ahead: Contender
-    behind: Contender
+    model: Contender
+    other: Contender
+    metric: Column
     lead: Estimate
     holm_p: float
 
@@ -38,17 +44,19 @@ class Pair:
 
 
 class Comparison:
-    """Needs evidence with at least one compared repeat."""
+    """Needs results with at least one compared repeat."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.dataset, self.settings = evidence.dataset, evidence.compared
-        self.repeats, self.protocol = evidence.repeats, evidence.dataset.protocol
-        self.select = self.protocol.select
+    def __init__(self, results: Results) -> None:
+        self.dataset, self.options = results.dataset, results.options
+        self.settings, self.repeats = results.compared, results.repeats
+        self.protocol, self.negatives = results.dataset.protocol, results.negatives
+        self.select = self.protocol.selected
         self.models = list(dict.fromkeys(setting.record.model for setting in self.settings))
-        self._scores: dict[tuple[Setting, str], Score] = {}
+        self._scores: dict[tuple[Setting, Column], Score | None] = {}
 
         fits = self._fits(self.settings[0])
         self.users = np.unique(np.concatenate([fit.arrays["evidence.user"] for fit in fits]))
+        self._groups = np.unique(self.users % GROUPS)
         self.method: Bootstrap | CorrectedT
         if (self.protocol.task, self.protocol.split) == ("rating", "random"):
             ratios = [fit.values["test_rows"] / fit.values["known_rows"] for fit in fits]
@@ -57,13 +65,23 @@ class Comparison:
             self.method = Bootstrap(len(self.users))
 
     @cached_property
-    def metric_pairs(self) -> list[list[str]]:
-        """RMSE and MAE, or HR and NDCG at each cutoff. The pair that is selected on comes first."""
-        if self.protocol.task == "rating":
-            return [self.protocol.columns]
-        cutoff = self.select.partition("@")[2]
-        names = list(dict.fromkeys([f"hr@{cutoff}", f"ndcg@{cutoff}", *self.protocol.columns]))
-        return [names[start : start + 2] for start in range(0, len(names), 2)]
+    def metrics(self) -> list[Column]:
+        """Those of the kind that is selected on, sampled or full, come first."""
+        found = [*map(self.protocol.find, self.protocol.columns), self.select]
+        return sorted(dict.fromkeys(found), key=lambda metric: metric.full != self.select.full)
+
+    @property
+    def main_metrics(self) -> list[Column]:
+        return [metric for metric in self.metrics if metric.full == self.select.full]
+
+    @cached_property
+    def panels(self) -> list[list[Column]]:
+        """The metrics in twos of one kind and cutoff. The selection metric is among the first."""
+        alike: dict[tuple[bool, int], list[Column]] = {}
+        for metric in self.metrics:
+            alike.setdefault((metric.full, metric.k), []).append(metric)
+        twos = [group[n : n + 2] for group in alike.values() for n in range(0, len(group), 2)]
+        return sorted(twos, key=lambda two: self.select not in two)
 
     @cached_property
     def swept(self) -> dict[str, list[Any]]:
@@ -75,7 +93,7 @@ class Comparison:
                     found[name].append(value)
         return {name: values for name, values in found.items() if len(values) > 1}
 
-    def _fits(self, setting: Setting) -> list[FitResult]:
+    def _fits(self, setting: Setting) -> list[Finished]:
         return [setting.fits[repeat] for repeat in self.repeats]
 
     def best(self, model: str, where: Mapping[str, Any] | None = None) -> Contender | None:
@@ -90,72 +108,119 @@ class Comparison:
 
     def choose(self, options: Sequence[Setting]) -> Contender:
         """In each repeat, the best on that repeat's validation data. The first wins a tie."""
-        name = f"val_{self.select}"
+        name = f"val_{self.select.name}"
         scores = np.array([[f.values.get(name) for f in self._fits(s)] for s in options], float)
-        merit = np.nan_to_num(self.protocol.sign * scores, nan=-np.inf)
+        merit = np.nan_to_num(self.select.sign * scores, nan=-np.inf)
         chosen = [options[n] for n in merit.argmax(axis=0)]
         fits = [setting.fits[repeat] for setting, repeat in zip(chosen, self.repeats, strict=True)]
-        first = options[0].record
-        tuned = first.space or (len(options) > 1 and not np.isnan(scores).all())
+        first, on_grid = options[0].record, len(options) > 1 and not np.isnan(scores).all()
+        tuned = first.space or on_grid or any(fit.own_choice for fit in fits)
         tuning = "tuned" if tuned else "default" if first.defaults else "fixed"
         return Contender(first.model, tuning, chosen, fits)
 
-    def _measure(
-        self, fits: Sequence[FitResult], metric: str, activity: range | None = None
-    ) -> Score:
-        totals = [user_totals(fit, metric, self.dataset.users, activity) for fit in fits]
-        sums, counts = (np.stack(part).take(self.users, 1) for part in zip(*totals, strict=True))
-        score = self.method.score(sums, counts)
-        return score.root() if metric == "rmse" else score
+    @cached_property
+    def _over_groups(self) -> Bootstrap:
+        return Bootstrap(len(self._groups))
 
-    def score(self, contender: Contender, metric: str) -> Score:
-        for setting in contender.settings:
+    def _method(self, metric: Column) -> Bootstrap | CorrectedT:
+        return self.method if metric.per_user else self._over_groups
+
+    def _measure(self, terms: Sequence[Terms | None], metric: Column) -> Score | None:
+        """From each repeat's terms. None if any repeat lacks the metric."""
+        units = self.users if metric.per_user else self._groups
+        sums, counts = np.zeros((2, len(terms), units[-1] + 1))
+        for n, found in enumerate(terms):
+            if found is None:
+                return None
+            sums[n, found.units], counts[n, found.units] = found.sums, found.counts
+        score = self._method(metric).score(sums.take(units, 1), counts.take(units, 1))
+        return score.root() if metric.metric.root else score
+
+    def score(self, contender: Contender, metric: Column) -> Score | None:
+        values, draws = [], []
+        for n, setting in enumerate(contender.settings):
             if (setting, metric) not in self._scores:
-                self._scores[setting, metric] = self._measure(self._fits(setting), metric)
-        scores = [self._scores[setting, metric] for setting in contender.settings]
-        return Score(
-            np.array([score.values[n] for n, score in enumerate(scores)]),
-            np.stack([score.draws[n] for n, score in enumerate(scores)]),
+                terms = [fit.terms(metric) for fit in self._fits(setting)]
+                self._scores[setting, metric] = self._measure(terms, metric)
+            if (score := self._scores[setting, metric]) is None:
+                return None
+            values.append(score.values[n])
+            draws.append(score.draws[n])
+        return Score(np.array(values), np.stack(draws))
+
+    def mean(self, contender: Contender, metric: Column) -> float:
+        score = self.score(contender, metric)
+        return float(score.values.mean()) if score else nan
+
+    def estimate(self, contender: Contender, metric: Column) -> Estimate:
+        return self._estimate(self.score(contender, metric), metric)
+
+    def estimate_from(self, terms: Sequence[Terms | None], metric: Column) -> Estimate:
+        """For a part of the test data, given as each repeat's terms."""
+        return self._estimate(self._measure(terms, metric), metric)
+
+    def _estimate(self, score: Score | None, metric: Column) -> Estimate:
+        """A built-in metric is never negative, so its interval ends at 0."""
+        estimate = self._method(metric).estimate(score) if score else Estimate(nan)
+        below = estimate.low < 0 and metric.metric.name in METRICS
+        return replace(estimate, low=0.0) if below else estimate
+
+    def ranked(self, contenders: Iterable[Contender], metric: Column) -> list[Contender]:
+        """The best first, and last those that lack the metric."""
+        return sorted(
+            contenders, key=lambda c: np.nan_to_num(-metric.sign * self.mean(c, metric), nan=inf)
         )
-
-    def estimate(
-        self, contender: Contender, metric: str, activity: range | None = None
-    ) -> Estimate:
-        """Its interval ends at 0, below which no metric goes."""
-        if activity:
-            score = self._measure(contender.fits, metric, activity)
-        else:
-            score = self.score(contender, metric)
-        estimate = self.method.estimate(score)
-        return replace(estimate, low=0.0) if estimate.low < 0 else estimate
-
-    def ranked(self, contenders: Sequence[Contender], metric: str) -> list[Contender]:
-        """The best first."""
-        sign = self.protocol.sign
-        return sorted(contenders, key=lambda c: -sign * self.score(c, metric).values.mean())
 
     @cached_property
     def contenders(self) -> list[Contender]:
         """One for each model, in the sweep's order."""
         return [contender for model in self.models if (contender := self.best(model))]
 
+    def named(self, model: str | None) -> Contender | None:
+        return next((c for c in self.contenders if c.model == model), None)
+
     @cached_property
     def leaderboard(self) -> list[Contender]:
         return self.ranked(self.contenders, self.select)
 
     @cached_property
+    def scored(self) -> list[Contender]:
+        """The leaderboard's models that have the selection metric."""
+        return [contender for contender in self.leaderboard if self.score(contender, self.select)]
+
+    @cached_property
+    def focus(self) -> Contender | None:
+        """The model of `report.focus`, if it has results here."""
+        return found if (found := self.named(self.options.focus)) in self.scored else None
+
+    def _tested(self, family: Iterable[tuple[Contender, Contender, Column]]) -> list[Pair]:
+        made = []
+        for model, other, metric in family:
+            first, second = self.score(model, metric), self.score(other, metric)
+            if first and second:
+                lead = first - second if metric.sign > 0 else second - first
+                made.append((model, other, metric, self._method(metric).estimate(lead)))
+        adjusted = holm([lead.p for *_, lead in made])
+        return [Pair(*test, float(p)) for test, p in zip(made, adjusted, strict=True)]
+
+    def against(self, model: Contender, others: Sequence[Contender]) -> list[Pair]:
+        """One family of tests: `model` against each of the others, on each main metric."""
+        others = [other for other in others if other is not model]
+        return self._tested((model, o, metric) for metric in self.main_metrics for o in others)
+
+    @cached_property
     def pairs(self) -> list[Pair]:
-        """Every pair of models on the selection metric. The leader's pairs come first."""
-        pairs, leads = list(combinations(self.leaderboard, 2)), []
-        for pair in pairs:
-            higher, lower = (self.score(c, self.select) for c in pair[:: self.protocol.sign])
-            leads.append(self.method.estimate(higher - lower))
-        adjusted = holm([lead.p for lead in leads])
-        return [
-            Pair(*pair, lead, float(p))
-            for pair, lead, p in zip(pairs, leads, adjusted, strict=True)
-        ]
+        """The family of tests: the focus model's, or else every pair on the selection metric."""
+        if self.focus:
+            return self.against(self.focus, self.leaderboard)
+        return self._tested((*pair, self.select) for pair in combinations(self.scored, 2))
+
+    @cached_property
+    def marked_pairs(self) -> list[Pair]:
+        """Those of the focus model, or else of the leader."""
+        return [pair for pair in self.pairs if pair.model is (self.focus or self.leaderboard[0])]
 
     @property
-    def leader_pairs(self) -> list[Pair]:
-        return self.pairs[: len(self.models) - 1]
+    def main_pairs(self) -> list[Pair]:
+        """The marked pairs on the selection metric, in the leaderboard's order."""
+        return [pair for pair in self.marked_pairs if pair.metric == self.select]

@@ -6,6 +6,9 @@ from typing import Literal
 import pandas as pd
 from matplotlib.figure import Figure
 
+MARK = "†"
+OPPOSITE_MARK = "‡"  # significant, but the other way round
+
 
 @dataclass(frozen=True)
 class Text:
@@ -19,9 +22,10 @@ class Text:
 @dataclass(frozen=True)
 class Cell:
     text: str
-    margin: str = ""  # half of an interval's width
-    best: bool = False
-    marked: bool = False  # significant
+    aside: str = ""  # in small type after it, such as a margin of error
+    bold: bool = False
+    underlined: bool = False
+    mark: str = ""
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,28 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Band:
+    """Rows of a name and numbers. Each of `spans` is a title over so many columns of numbers."""
+
+    header: list[str]
+    rows: list[list[Cell]]
+    spans: list[tuple[str, int]] = field(default_factory=list)
+    footer: list[list[Cell]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class PaperTable:
+    """A table for a page of two columns. What does not fit across goes into further bands."""
+
+    name: str
+    caption: str
+    bands: list[Band]
+    data: pd.DataFrame = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Chart:
-    """A figure, and the numbers that it was drawn from."""
+    """A figure, and the numbers that it was drawn from. The caption is no part of the image."""
 
     name: str
     caption: str
@@ -46,6 +70,4 @@ class Chart:
     data: pd.DataFrame = field(repr=False)
 
 
-Block = Text | Table | Chart
-
-MARK = "†"
+Block = Text | Table | PaperTable | Chart

@@ -8,50 +8,49 @@ from harness.reports.canvas import draw_rows, frame, row_heights, wrap
 from harness.reports.comparison import Comparison
 from harness.reports.document import MARK, Chart
 from harness.reports.style import GREY, Looks
-from harness.reports.tables import bounds, pair_records
+from harness.reports.tables import bounds, family_title, pair_records
 from harness.reports.wording import (
-    interval_meaning,
-    metric_title,
+    axis_title,
     p_statement,
+    provenance,
     range_meaning,
     scope,
 )
 
 _NAME_WIDTH = 36
+_AXIS_HEIGHT = 0.65  # inches, for the ticks and a title of two lines
 
 
 def leaderboard_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
-    metrics, board = comparison.metric_pairs[0], comparison.leaderboard
+    if not (board := comparison.scored):
+        return
+    metrics = comparison.panels[0]
     data = pd.DataFrame(
-        {"model": c.model, "setting": c.tuning, "metric": m} | bounds(comparison.estimate(c, m))
-        for m in metrics
+        {"model": c.model, "setting": c.tuning, "metric": metric.name}
+        | bounds(comparison.estimate(c, metric))
+        for metric in metrics
         for c in board
     )
     names = [wrap(f"{c.model} ({c.tuning})", _NAME_WIDTH) for c in board]
-    note = f"{scope(comparison)} {interval_meaning(comparison, 'Bars')}"
-    figure, panels = frame(note, 0.55 + row_heights(names).sum(), len(metrics), sharey=True)
+    figure, panels = frame(_AXIS_HEIGHT + row_heights(names).sum(), len(metrics), sharey=True)
     for axes, metric in zip(panels, metrics, strict=True):
-        draw_rows(axes, data[data["metric"] == metric], names, looks)
-        axes.set_xlabel(metric_title(metric))
-    caption = f"The models on {comparison.dataset.name}, the best {metric_title(comparison.select)}"
-    caption += " first."
+        draw_rows(axes, data[data["metric"] == metric.name], names, looks)
+        axes.set_xlabel(axis_title(metric, comparison.negatives))
+    caption = f"The models, the best {comparison.select.title} first."
+    caption += f" {provenance(comparison, 'Bars', metrics)}"
     if any(pair.lead.has_interval for pair in comparison.pairs):
         caption += " Two models can differ though their bars overlap: the paired test decides."
     yield Chart("leaderboard", caption, figure, data)
 
 
 def difference_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
-    pairs = comparison.leader_pairs
+    pairs, metric = comparison.main_pairs, comparison.select
     if not any(pair.lead.has_interval for pair in pairs):
         return
-    data, leader = pair_records(comparison).head(len(pairs)), pairs[0].ahead.model
-    names = [wrap(pair.behind.model, _NAME_WIDTH) for pair in pairs]
-    label = wrap(f"Lead of {leader} in {metric_title(comparison.select)}", 56)
-    note = (
-        f"{scope(comparison)} {interval_meaning(comparison, 'Bars')} The p-values have Holm's "
-        f"adjustment, and the bars do not. {MARK}: p < 0.05."
-    )
-    figure, (axes,) = frame(note, 0.55 + row_heights(names).sum() + 0.13 * label.count("\n"))
+    data, model = pair_records(pairs), pairs[0].model.model
+    names = [wrap(pair.other.model, _NAME_WIDTH) for pair in pairs]
+    label = wrap(axis_title(metric, comparison.negatives, f"Lead of {model} in "), 56)
+    figure, (axes,) = frame(0.55 + row_heights(names).sum() + 0.13 * label.count("\n"))
     axes.axvline(0, color=GREY, linewidth=0.8)
     draw_rows(axes, data.assign(model=data["against"]), names, looks)
     axes.set_xlabel(label)
@@ -60,7 +59,11 @@ def difference_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
     right.set_yticks(axes.get_yticks(), verdicts)
     right.tick_params(length=0)
     right.spines[:].set_visible(False)
-    caption = f"How far each model is behind {leader}, paired on the same test data."
+    caption = (
+        f"The lead of {model} over each other model, paired on the same test data. "
+        f"{provenance(comparison, 'Bars', [metric])} The p-values have Holm's adjustment for "
+        f"{family_title(comparison)}, and the bars do not. {MARK}: p < 0.05."
+    )
     yield Chart("differences", caption, figure, data)
 
 
@@ -86,16 +89,15 @@ def attention_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
         data = data.sort_values(["side", "mean"], ascending=False)
         sides = data.groupby("side", sort=False)
         names = {side: [wrap(pair, 24) for pair in rows["pair"]] for side, rows in sides}
-        note = (
-            f"{contender.model}. {scope(comparison)} {range_meaning(comparison, 'Bars')} "
-            "Dotted line: equal weights."
-        )
         height = 0.75 + max(row_heights(pairs).sum() for pairs in names.values())
-        figure, panels = frame(note, height, sides.ngroups)
+        figure, panels = frame(height, sides.ngroups)
         for axes, (side, rows) in zip(panels, sides, strict=True):
             axes.axvline(1 / len(rows), color=GREY, linewidth=0.8, linestyle=":")
             draw_rows(axes, rows, names[side], looks)
             axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
             axes.set(title=f"{str(side).capitalize()} fields", xlabel="Mean attention weight")
-        caption = f"The attention that {contender.model} gives to each pair of fields."
+        caption = (
+            f"The attention that {contender.model} gives to each pair of fields. "
+            f"{scope(comparison)} {range_meaning(comparison, 'Bars')} Dotted line: equal weights."
+        )
         yield Chart("attention", caption, figure, data)

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from harness.reports.document import MARK, Cell, Table
+from harness.reports.document import MARK, OPPOSITE_MARK, Band, Cell, PaperTable, Table
 from harness.reports.wording import one_line
 
 _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -23,15 +23,21 @@ _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "±": r"$\pm$",
     "×": r"$\times$",
     "…": r"\dots{}",
+    "≥": r"$\geq$",
+    "↓": r"$\downarrow$",
     MARK: r"$\dagger$",
+    OPPOSITE_MARK: r"$\ddagger$",
 }
 _ACCENTS = set("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327")
 _UNICODE = (
     "% pdfLaTeX cannot set every script, so it prints code points in their place.\n"
     r"\providecommand{\unicodetext}[2]{\ifdefined\Umathcode#1\else#2\fi}"
 )
+_SMALL = r"\footnotesize\setlength{\tabcolsep}{4pt}"
 _LONGEST_FLOAT = 45  # lines; a longer table becomes a longtable
 _LINE = 112  # characters across the page
+_COLUMN = 58  # characters across one column of a page of two
+_LONGEST_NAME = 34  # characters; in a paper's table, longer names wrap
 
 
 def _portable(char: str) -> bool:
@@ -55,46 +61,106 @@ def _cell(cell: Cell) -> str:
     text = escape(cell.text)
     if len(cell.text) > 24:  # a long label may have nowhere else to break
         text = re.sub(r"(\\_|/|(?<=[a-z])(?=[A-Z])|\]\})", r"\1\\allowbreak{}", text)
-    text = rf"\textbf{{{text}}}" if cell.best else text
-    margin = rf"\,{{\scriptsize$\pm${cell.margin}}}" if cell.margin else ""
-    return text + margin + r"\rlap{$^\dagger$}" * cell.marked
+    text = rf"\textbf{{{text}}}" if cell.bold else text
+    text = rf"\underline{{{text}}}" if cell.underlined else text
+    aside = rf"\,{{\scriptsize{{}}{escape(cell.aside.replace(' ', ''))}}}" * bool(cell.aside)
+    return text + aside + rf"\rlap{{\textsuperscript{{{escape(cell.mark)}}}}}" * bool(cell.mark)
+
+
+def _row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _size(cell: Cell) -> int:
+    return len(cell.text) + len(cell.aside.replace(" ", ""))
+
+
+def _wrapped(share: float) -> str:
+    return rf">{{\raggedright\arraybackslash}}p{{{share:.2f}\linewidth}}"
+
+
+def _caption(table: Table | PaperTable, label: str) -> str:
+    return rf"\caption{{{escape(table.caption)}}}\label{{tab:{label}}}"
+
+
+def _file(lines: Sequence[str], packages: Sequence[str]) -> str:
+    text = "\n".join(lines)
+    needs = ",".join(["booktabs", *["array"] * (r"\arraybackslash" in text), *packages])
+    opening = [rf"% Needs \usepackage{{{needs}}}", *[_UNICODE] * (r"\unicodetext" in text)]
+    return "\n".join([*opening, text, ""])
+
+
+def _widths(header: list[str], rows: list[list[Cell]]) -> list[int]:
+    """In characters. A heading may break at its last space."""
+    titles = [max(map(len, title.rsplit(" ", 1))) for title in header]
+    return [max(column) for column in zip(titles, *(map(_size, row) for row in rows), strict=True)]
 
 
 def _columns(table: Table) -> tuple[str, int]:
     """The column types, and about how many lines the rows take. Long words share the room left."""
-    sizes = [[len(cell.text) + len(cell.margin) for cell in row] for row in table.rows]
-    widths = [max(column) for column in zip(map(len, table.header), *sizes, strict=True)]
+    sizes, widths = [[*map(_size, row)] for row in table.rows], _widths(table.header, table.rows)
     words, numbers = widths[: table.text_columns], widths[table.text_columns :]
     room = max(_LINE - sum(numbers) - 3 * len(widths), 24)
     limit = max(n for n in range(1, room + 1) if sum(min(w, n) for w in words) <= room)
-    wrapped = rf">{{\raggedright\arraybackslash}}p{{{0.95 * limit / _LINE:.2f}\linewidth}}"
+    wrapped = _wrapped(0.95 * limit / _LINE)
     types = "".join("l" if width <= limit else wrapped for width in words) + "r" * len(numbers)
     return types, sum(1 + max(row[: table.text_columns]) // (limit + 1) for row in sizes)
 
 
+def _heading(title: str, stacked: bool) -> str:
+    """A stacked one breaks at its last space, so that its column stays as narrow as its numbers."""
+    first, _, last = title.rpartition(" ")
+    if stacked and first:
+        return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{escape(first)}\\{escape(last)}\end{{tabular}}"
+    return escape(title)
+
+
 def latex_table(table: Table, label: str) -> str:
     types, lines = _columns(table)
-    caption = rf"\caption{{{escape(table.caption)}}}\label{{tab:{label}}}"
-    head = [r"\toprule", " & ".join(map(escape, table.header)) + r" \\", r"\midrule"]
-    body = [" & ".join(map(_cell, row)) + r" \\" for row in table.rows] + [r"\bottomrule"]
-    size = r"\footnotesize\setlength{\tabcolsep}{4pt}"
+    titles = (_heading(title, n >= table.text_columns) for n, title in enumerate(table.header))
+    head = [r"\toprule", _row(titles), r"\midrule"]
+    body = [_row(map(_cell, row)) for row in table.rows] + [r"\bottomrule"]
     if lines > _LONGEST_FLOAT:
         parts = [
-            rf"\begingroup{size}\LTcapwidth=\linewidth",
+            rf"\begingroup{_SMALL}\LTcapwidth=\linewidth",
             rf"\begin{{longtable}}{{{types}}}",
-            caption + r" \\",
+            _caption(table, label) + r" \\",
         ]
         parts += [*head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}\endgroup"]
-    else:
-        parts = [r"\begin{table}[htbp]", r"\centering" + size, caption]
-        parts += [rf"\begin{{tabular}}{{{types}}}", *head, *body, r"\end{tabular}", r"\end{table}"]
-    text = "\n".join(parts)
-    needs = ["booktabs", *["array"] * ("p{" in types), *["longtable"] * (lines > _LONGEST_FLOAT)]
-    opening = [
-        rf"% Needs \usepackage{{{','.join(needs)}}}",
-        *[_UNICODE] * (r"\unicodetext" in text),
-    ]
-    return "\n".join([*opening, text, ""])
+        return _file(parts, ["longtable"])
+    parts = [r"\begin{table}[htbp]", r"\centering" + _SMALL, _caption(table, label)]
+    parts += [rf"\begin{{tabular}}{{{types}}}", *head, *body, r"\end{tabular}", r"\end{table}"]
+    return _file(parts, [])
+
+
+def _band(band: Band) -> Iterator[str]:
+    if band.spans:
+        titles, rules, start = [""], "", 2
+        for title, width in band.spans:
+            titles.append(rf"\multicolumn{{{width}}}{{c}}{{{escape(title)}}}")
+            rules += rf"\cmidrule(l){{{start}-{start + width - 1}}}"
+            start += width
+        yield from (_row(titles), rules)
+    yield _row(_heading(title, n > 0) for n, title in enumerate(band.header))
+    for rows in filter(None, [band.rows, band.footer]):
+        yield from (r"\midrule", *(_row(map(_cell, row)) for row in rows))
+
+
+def latex_paper_table(table: PaperTable, label: str) -> str:
+    """It takes one column of the page if it fits there, and shrinks if two do not hold it."""
+    rows = [row for band in table.bands for row in band.rows + band.footer]
+    name = max(_size(row[0]) for row in rows)
+    numbers = max(sum(3 + w for w in _widths(band.header, band.rows)[1:]) for band in table.bands)
+    kind = "table" if name + numbers <= _COLUMN else "table*"
+    room = max(2 * _COLUMN - numbers, _LONGEST_NAME)
+    first = "l" if name <= room else _wrapped(room / (2 * _COLUMN + 12))
+    types = first + "r" * (max(map(len, rows)) - 1)
+    parts = [rf"\begin{{{kind}}}[tp]", r"\centering", _caption(table, label), _SMALL]
+    parts += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+    parts += [rf"\begin{{tabular}}{{{types}}}"]
+    for n, band in enumerate(table.bands):
+        parts += [r"\midrule[\heavyrulewidth]" if n else r"\toprule", *_band(band)]
+    return _file([*parts, r"\bottomrule", r"\end{tabular}}", rf"\end{{{kind}}}"], ["graphicx"])
 
 
 def latex_document(stems: Sequence[str], families: Sequence[str]) -> str:
@@ -106,7 +172,7 @@ def latex_document(stems: Sequence[str], families: Sequence[str]) -> str:
     lines = [
         r"\documentclass{article}",
         r"\usepackage[a4paper,margin=2cm]{geometry}",
-        r"\usepackage{array,booktabs,longtable}",
+        r"\usepackage{array,booktabs,graphicx,longtable}",
         r"\ifdefined\Umathcode\usepackage{fontspec}",
         rf"\DeclareRobustCommand{{\unicodetext}}[2]{{{{{choice}}}}}",
         r"\fi",

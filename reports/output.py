@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 from collections.abc import Iterable
-from dataclasses import asdict
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,9 +11,9 @@ from typing import Any
 
 import typst
 
-from harness.reports.document import MARK, Block, Chart, Table
+from harness.reports.document import Band, Block, Chart, PaperTable, Table, Text
 from harness.reports.fonts import Fonts, without_shaping_tables
-from harness.reports.latex import latex_document, latex_table
+from harness.reports.latex import latex_document, latex_paper_table, latex_table
 from harness.reports.plain_formats import csv, markdown
 from harness.system.atomic import write_atomically
 
@@ -25,29 +24,33 @@ def render(title: str, subtitle: str, blocks: Iterable[Block], fonts: Fonts) -> 
     """The report's files, by their paths inside its folder."""
     found: dict[str, bytes] = {}
     layout: list[dict[str, Any]] = []
-    tables = []
+    tables, captions = [], []
     for block in blocks:
         if isinstance(block, Chart):
             stem = _free_stem(found, "", block.name)
             found |= {f"{stem}.{suffix}": data for suffix, data in _chart_files(block).items()}
             layout.append({"kind": "chart", "caption": block.caption, "path": f"{stem}.pdf"})
-        elif isinstance(block, Table):
+            captions.append(Text(block.caption, f"{stem}:"))
+        elif isinstance(block, Table | PaperTable):
             stem = _free_stem(found, "tables/", block.name)
             tables.append(Path(stem).name)
-            texts = {
-                "csv": csv(block.data),
-                "md": markdown([block]),
-                "tex": latex_table(block, tables[-1]),
-            }
+            if isinstance(block, Table):
+                latex, words = latex_table(block, tables[-1]), block.text_columns
+                bands = [Band(block.header, block.rows)]
+            else:
+                latex, words, bands = latex_paper_table(block, tables[-1]), 1, block.bands
+            texts = {"csv": csv(block.data), "md": markdown([block]), "tex": latex}
             found |= {f"{stem}.{suffix}": text.encode() for suffix, text in texts.items()}
-            rows = [[asdict(cell) for cell in row] for row in block.rows]
-            layout.append(vars(block) | {"kind": "table", "rows": rows, "data": None})
+            about = {"kind": "table", "caption": block.caption, "text_columns": words}
+            layout.append(about | {"bands": bands})
         else:
-            layout.append(asdict(block))
+            layout.append(vars(block))
+    if captions:
+        found["captions.md"] = markdown(captions).encode()
     if tables:
         found["tables/all.tex"] = latex_document(tables, fonts.families[::-1]).encode()
 
-    data = {"title": title, "subtitle": subtitle, "blocks": layout, "mark": MARK}
+    data = {"title": title, "subtitle": subtitle, "blocks": layout}
     return found | {"report.pdf": _typeset(data | {"fonts": fonts.families}, found)}
 
 
@@ -55,7 +58,7 @@ def _typeset(data: dict[str, Any], found: dict[str, bytes]) -> bytes:
     with TemporaryDirectory() as scratch:
         for name in (block["path"] for block in data["blocks"] if block["kind"] == "chart"):
             Path(scratch, name).write_bytes(found[name])
-        Path(scratch, "data.json").write_text(json.dumps(data))
+        Path(scratch, "data.json").write_text(json.dumps(data, default=vars))
         return typst.compile(str(shutil.copy(Path(__file__).with_name("report.typ"), scratch)))
 
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from itertools import zip_longest
 from typing import Any
 
 import pandas as pd
 
-from harness.reports.document import MARK, Cell, Table, Text
+from harness.reports.document import Band, Cell, PaperTable, Table, Text
 from harness.reports.wording import one_line
 
 
@@ -26,14 +27,22 @@ def _escape(text: str) -> str:
 
 
 def _cell(cell: Cell) -> str:
-    text = f"**{_escape(cell.text)}**" if cell.best else _escape(cell.text)
-    return text + f" ± {cell.margin}" * bool(cell.margin) + f" {MARK}" * cell.marked
+    text = _escape(cell.text)
+    text = f"**{text}**" if cell.bold else f"<u>{text}</u>" if cell.underlined else text
+    return " ".join(filter(None, [text, cell.aside, cell.mark]))
 
 
-def _table(table: Table) -> str:
-    rule = ["---" if n < table.text_columns else "---:" for n in range(len(table.header))]
-    rows = [map(_escape, table.header), rule, *(map(_cell, row) for row in table.rows)]
-    return "\n".join([_escape(table.caption), "", *(f"| {' | '.join(row)} |" for row in rows)])
+def _grid(header: list[str], rows: list[list[Cell]], text_columns: int) -> str:
+    rule = ["---" if n < text_columns else "---:" for n in range(len(header))]
+    lines = [map(_escape, header), rule, *(map(_cell, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _band(band: Band) -> str:
+    """Markdown has no cell over several columns, so each column repeats the title above it."""
+    above = ["", *(f"{title}: " for title, width in band.spans for _ in range(width))]
+    header = [a + b for a, b in zip_longest(above, band.header, fillvalue="")]
+    return _grid(header, band.rows + band.footer, 1)
 
 
 def _text(block: Text) -> str:
@@ -44,5 +53,15 @@ def _text(block: Text) -> str:
     return opening.get(block.kind, "") + lead + _escape(block.text)
 
 
-def markdown(blocks: Iterable[Text | Table]) -> str:
-    return "\n\n".join(_table(b) if isinstance(b, Table) else _text(b) for b in blocks) + "\n"
+def _paragraphs(block: Text | Table | PaperTable) -> list[str]:
+    match block:
+        case Table():
+            return [_escape(block.caption), _grid(block.header, block.rows, block.text_columns)]
+        case PaperTable():
+            return [_escape(block.caption), *map(_band, block.bands)]
+        case Text():
+            return [_text(block)]
+
+
+def markdown(blocks: Iterable[Text | Table | PaperTable]) -> str:
+    return "\n\n".join(text for block in blocks for text in _paragraphs(block)) + "\n"

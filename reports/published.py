@@ -6,6 +6,7 @@ from math import nan
 import pandas as pd
 
 from harness.config.published import Published
+from harness.metrics import find
 from harness.reports.comparison import Comparison
 from harness.reports.document import Block, Cell, Table, Text
 from harness.reports.statistics import Estimate
@@ -13,11 +14,10 @@ from harness.reports.tables import bounds, estimate_cell
 from harness.reports.tolerances import Match, matches, measure, verdicts
 from harness.reports.wording import (
     ABSENT,
-    interval_meaning,
     listed,
     metric_title,
     number,
-    scope,
+    provenance,
     setting_title,
 )
 
@@ -71,7 +71,11 @@ def _table(source: Published, found: list[Match], comparison: Comparison) -> Tab
     metrics = list(dict.fromkeys(metric for match in found for metric in match.row.metrics))
     notes = [f"{source.source.rstrip('.')}."]
     notes += ["These figures are another tool's results, not a paper's."] * source.reference
-    notes += [scope(comparison), interval_meaning(comparison, "±")]
+    columns = [find(metric) for metric in metrics]
+    obstacles = [comparison.protocol.obstacle(column, lists=True) for column in columns]
+    given = [column for column, why in zip(columns, obstacles, strict=True) if not why]
+    notes.append(provenance(comparison, "±", given))
+    notes += [f"Not measured: {why}." for why in obstacles if why]
     scales, scaled = {source.unit: 1.0}, source.scale != 1
     if scaled:
         scales[f"{source.unit} / {source.scale:g}"] = source.scale
@@ -100,7 +104,7 @@ def _table(source: Published, found: list[Match], comparison: Comparison) -> Tab
             cells[-1] += _verdict(match, by == source.scale) * checked
     sides = ("Reference" if source.reference else "Published", "Measured")
     header = ["Model", *["Scale"] * scaled]
-    header += [f"{side} {metric_title(metric)}" for metric in metrics for side in sides]
+    header += [f"{side} {metric_title(column)}" for column in columns for side in sides]
     header += ["Tolerance", "Verdict"] * checked
     name, caption = f"{comparison.dataset.name}-published", " ".join(filter(None, notes))
     return Table(name, caption, header, cells, 1 + scaled, pd.DataFrame(records))
@@ -115,4 +119,4 @@ def _verdict(match: Match, as_printed: bool) -> list[Cell]:
     if not (as_printed and match.has_limits):
         return [Cell(ABSENT)] * 2
     limits = dict.fromkeys(match.limit(metric) or ABSENT for metric in match.row.metrics)
-    return [Cell(", ".join(limits)), Cell(match.verdict, best=match.verdict == "outside")]
+    return [Cell(", ".join(limits)), Cell(match.verdict, bold=match.verdict == "outside")]

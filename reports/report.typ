@@ -27,38 +27,44 @@
 #let led(it) = if it.lead != "" { strong(words(it.lead)) + " " } + words(it.text)
 
 #let cell(it, marks) = {
-  if it.best { strong(it.text) } else { words(it.text) }
-  if it.margin != "" { text(size: 7.5pt, fill: quiet, "\u{202f}±\u{202f}" + it.margin) }
-  if marks { box(width: 0.55em, align(right, if it.marked { super(data.mark) })) }
+  if it.bold { strong(it.text) } else if it.underlined { underline(offset: 1.6pt, it.text) } else { words(it.text) }
+  if it.aside != "" { text(size: 7.5pt, fill: quiet, (" " + it.aside).replace(" ", "\u{202f}")) }
+  if marks { box(width: 0.55em, align(right, super(it.mark))) }
 }
 
-#let results(it) = layout(room => {
+#let band(it, text-columns) = layout(room => {
   let count = it.header.len()
-  let marks = range(count).map(x => it.rows.any(row => row.at(x).marked))
-  let small = text.with(size: 9pt)
-  let rows = it.rows.map(row => row.zip(marks).map(pair => small(cell(..pair))))
+  let marks = range(count).map(x => it.rows.any(row => row.at(x).mark != ""))
+  let small = text.with(size: if count > 8 { 8pt } else { 9pt })
+  let inset = if count > 8 { 3pt } else { 5pt }
+  let rows = (it.rows + it.footer).map(row => row.zip(marks).map(pair => small(cell(..pair))))
   let header = it.header.map(title => small(strong(title)))
   // Numbers keep their width. Words share the rest, and the longest of them wrap.
   let widths = range(count).map(x => {
     let title = it.header.at(x)
-    let parts = if title.len() > 13 and count > 5 { title.split(" ") } else { (title,) }
+    let parts = if title.len() > 9 and count > 5 { title.split(" ") } else { (title,) }
     let title = parts.map(part => small(strong(part)))
-    calc.max(..(title + rows.map(row => row.at(x))).map(part => measure(part).width)) + 10.1pt
+    calc.max(..(title + rows.map(row => row.at(x))).map(part => measure(part).width)) + 2 * inset + 0.1pt
   })
-  let left-over = room.width - widths.slice(it.text_columns).sum(default: 0pt)
-  let by-width = range(it.text_columns).sorted(key: x => widths.at(x))
+  let left-over = room.width - widths.slice(text-columns).sum(default: 0pt)
+  let by-width = range(text-columns).sorted(key: x => widths.at(x))
   for (n, x) in by-width.enumerate() {
-    widths.at(x) = calc.min(widths.at(x), left-over / (it.text_columns - n))
+    widths.at(x) = calc.min(widths.at(x), left-over / (text-columns - n))
     left-over -= widths.at(x)
   }
   let rule = table.hline.with(stroke: 0.7pt)
+  let spans = it.spans.map(((title, width)) => table.cell(colspan: width, align: center + bottom, {
+    block(width: 100%, stroke: (bottom: 0.35pt), outset: (bottom: 3pt), small(strong(words(title))))
+  }))
+  let body = rows.map(row => row.map(table.cell.with(breakable: false)))
   table(
     columns: widths.map(width => width + left-over / count),
-    align: (x, y) => (if x < it.text_columns { left } else { right }) + if y == 0 { bottom } else { top },
+    align: (x, y) => (if x < text-columns { left } else { right }) + if y <= calc.min(it.spans.len(), 1) { bottom } else { top },
     stroke: none,
-    inset: (x: 5pt, y: 3.2pt),
-    table.header(rule(), ..header, rule(stroke: 0.35pt)),
-    ..rows.flatten().map(table.cell.with(breakable: false)),
+    inset: (x: inset, y: 3.2pt),
+    table.header(rule(), ..if spans != () { ([], ..spans) }, ..header, rule(stroke: 0.35pt)),
+    ..body.slice(0, it.rows.len()).flatten(),
+    ..if it.footer != () { (rule(stroke: 0.35pt), ..body.slice(it.rows.len()).flatten()) },
     rule(),
   )
 })
@@ -73,9 +79,10 @@
       if measure(full).height > 22cm { image(it.path, height: 22cm, alt: it.caption) } else { full }
     }), kind: image, caption: words(it.caption))
   } else if it.kind == "table" {
-    show figure: set block(breakable: it.rows.len() > 16 or it.rows.flatten().map(c => c.text.len()).sum() > 2000)
+    let rows = it.bands.map(part => part.rows).join()
+    show figure: set block(breakable: rows.len() > 16 or rows.flatten().map(c => c.text.len()).sum() > 2000)
     set par(leading: 0.45em)
-    figure(results(it), kind: table, caption: words(it.caption))
+    figure(it.bands.map(part => band(part, it.text_columns)).join(), kind: table, caption: words(it.caption))
   } else if it.kind == "section" {
     heading(words(it.text))
   } else if it.kind == "subsection" {

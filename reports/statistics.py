@@ -27,6 +27,9 @@ class Estimate:
     def has_interval(self) -> bool:
         return isfinite(self.low)
 
+    def __neg__(self) -> "Estimate":
+        return Estimate(-self.mean, -self.high, -self.low, self.p)
+
     def over(self, scale: float) -> "Estimate":
         return Estimate(self.mean / scale, self.low / scale, self.high / scale, self.p)
 

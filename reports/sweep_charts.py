@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colorizer import Colorizer, ColorizingArtist
 from matplotlib.colors import Normalize
 
+from harness.metrics import Column
 from harness.reports.canvas import (
     LINE,
     MOST_BANDS,
@@ -27,11 +28,11 @@ from harness.reports.document import Chart
 from harness.reports.style import Looks
 from harness.reports.tables import bounds
 from harness.reports.wording import (
-    interval_meaning,
+    axis_title,
     listed,
     metric_title,
     number,
-    scope,
+    provenance,
     value_title,
 )
 
@@ -45,7 +46,7 @@ def _rest(comparison: Comparison, shown: Sequence[str]) -> str:
     return f" Chosen on validation data: {listed(others)}." if others else ""
 
 
-def sweep_data(comparison: Comparison, parameter: str, metrics: Sequence[str]) -> pd.DataFrame:
+def sweep_data(comparison: Comparison, parameter: str, metrics: Sequence[Column]) -> pd.DataFrame:
     """A row per model, value and metric. A model that lacks the parameter has no value."""
     records = []
     for overall in comparison.contenders:
@@ -55,7 +56,7 @@ def sweep_data(comparison: Comparison, parameter: str, metrics: Sequence[str]) -
             if (contender := comparison.best(overall.model, {parameter: value}))
         }
         records += [
-            {"model": overall.model, "parameter": parameter, "value": value, "metric": metric}
+            {"model": overall.model, "parameter": parameter, "value": value, "metric": metric.name}
             | bounds(comparison.estimate(contender, metric))
             for value, contender in list(points.items()) or [(None, overall)]
             for metric in metrics
@@ -85,31 +86,38 @@ def _positions(axes: Axes, values: Sequence[Any]) -> dict[str, float]:
 
 
 def sweep_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
-    for (parameter, values), metrics in product(comparison.swept.items(), comparison.metric_pairs):
+    for (parameter, values), metrics in product(comparison.swept.items(), comparison.panels):
         data = sweep_data(comparison, parameter, metrics)
+        data = data.dropna(subset="mean")
         curves, references = data[data["value"].notna()], data[data["value"].isna()]
+        if not (metrics := [m for m in metrics if m.name in set(curves["metric"])]):
+            continue
         joined = not any(isinstance(value, str | bool) for value in values)
         bands = joined and curves["model"].nunique() <= MOST_BANDS
-        note = f"{scope(comparison)} {interval_meaning(comparison, 'Bands' if bands else 'Bars')}"
-        note += " Dashed: not swept." * (not references.empty)
         legend = model_legend(curves, looks, linestyle="-" if joined else "")
         legend |= model_legend(references, looks, **_REFERENCE)
-        figure, panels = frame(note + _rest(comparison, [parameter]), 2.25, 2, legend=legend)
+        figure, panels = frame(2.25, len(metrics), legend=legend)
         broken = False
         for axes, metric in zip(panels, metrics, strict=True):
-            for row in references[references["metric"] == metric].to_dict("records"):
+            for row in references[references["metric"] == metric.name].to_dict("records"):
                 look = looks[row["model"]]
                 axes.axhline(row["mean"], clip_on=False, **look.line | _REFERENCE)
                 if np.isfinite(row["low"]):
                     axes.axhspan(row["low"], row["high"], color=look.colour, alpha=0.07, lw=0)
-            rows = curves[curves["metric"] == metric]
+            rows = curves[curves["metric"] == metric.name]
             places = rows["value"].map(_positions(axes, values))
             draw_curves(axes, rows.assign(x=places), looks, bands, joined)
-            broken |= break_axis(axes, data[data["metric"] == metric])
-            axes.set(xlabel=_AXIS_TITLES.get(parameter, parameter), ylabel=metric_title(metric))
-        caption = f"{listed(map(metric_title, metrics))} against {parameter}."
+            broken |= break_axis(axes, data[data["metric"] == metric.name])
+            axes.set_xlabel(_AXIS_TITLES.get(parameter, parameter))
+            axes.set_ylabel(axis_title(metric, comparison.negatives))
+        caption = (
+            f"{listed(map(metric_title, metrics))} against {parameter}."
+            f"{_rest(comparison, [parameter])} "
+            f"{provenance(comparison, 'Bands' if bands else 'Bars', metrics)}"
+        )
+        caption += " Dashed: not swept." * (not references.empty)
         caption += " Slashes on an axis mark an empty stretch that was cut out." * broken
-        yield Chart(f"{parameter}-{metrics[0]}-{metrics[1]}", caption, figure, data)
+        yield Chart("-".join([parameter, *(m.name for m in metrics)]), caption, figure, data)
 
 
 def heat_maps(comparison: Comparison) -> Iterator[Chart]:
@@ -117,15 +125,16 @@ def heat_maps(comparison: Comparison) -> Iterator[Chart]:
     for names in combinations(comparison.swept, 2):
         down, across = sorted(names, key=lambda name: -len(comparison.swept[name]))
         data = pd.DataFrame(
-            {"model": model, down: value_title(y), across: value_title(x), "metric": metric}
+            {"model": model, down: value_title(y), across: value_title(x), "metric": metric.name}
             | bounds(comparison.estimate(contender, metric))
             for model in comparison.models
             for y, x in product(comparison.swept[down], comparison.swept[across])
             if (contender := comparison.best(model, {down: y, across: x}))
+            and comparison.score(contender, metric)
         )
         if data.empty:
             continue
-        palette = "YlGnBu" if comparison.protocol.sign > 0 else "YlGnBu_r"
+        palette = "YlGnBu" if metric.sign > 0 else "YlGnBu_r"
         colours = Colorizer(palette, Normalize(data["mean"].min(), data["mean"].max()))
         models = data["model"].unique()
         for start in range(0, len(models), _PANELS_AT_ONCE):
@@ -143,9 +152,7 @@ def _heat_map(
     columns = ceil(models.ngroups / rows)
     titles = [wrap(model, 72 // columns) for model in data["model"].unique()]
     height = rows * (0.55 + 0.3 * len(ys) + LINE * lines_in(titles))
-    meaning = interval_meaning(comparison, "±")
-    note = f"{scope(comparison)} {meaning} Darker is better.{_rest(comparison, [down, across])}"
-    figure, panels = frame(note, max(height, 1.9), columns, rows, sharey=True)
+    figure, panels = frame(max(height, 1.9), columns, rows, sharey=True)
     for axes, title, (_, cells) in zip(panels, titles, models, strict=False):
         means = cells.pivot(index=down, columns=across, values="mean").reindex(ys, columns=xs)
         edges = [np.arange(len(values) + 1) - 0.5 for values in (xs, ys)]
@@ -166,11 +173,15 @@ def _heat_map(
         axes.set_ylabel(_AXIS_TITLES.get(down, down))
     for axes in panels[models.ngroups :]:
         axes.set_axis_off()
-    title = metric_title(comparison.select)
+    title = axis_title(comparison.select, comparison.negatives)
     bar = figure.colorbar(
         ColorizingArtist(colours), ax=panels, label=title, fraction=0.04, aspect=18 * rows
     )
     if bar.solids:
         bar.solids.set_rasterized(False)
         bar.solids.set_edgecolor("face")
-    return Chart(f"{down}-by-{across}", f"{title} by {down} and {across}.", figure, data)
+    caption = (
+        f"{metric_title(comparison.select)} by {down} and {across}. Darker is better."
+        f"{_rest(comparison, [down, across])} {provenance(comparison, '±', [comparison.select])}"
+    )
+    return Chart(f"{down}-by-{across}", caption, figure, data)

@@ -1,200 +1,185 @@
-"""The tables of results: their cells for reading, and their numbers in full."""
+"""The tables of one data set's results: their cells for reading, and their numbers in full."""
 
-import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from harness.reports.comparison import Comparison, Contender
-from harness.reports.document import MARK, Cell, Table, Text
-from harness.reports.evidence import Evidence
-from harness.reports.statistics import Estimate, anova
+from harness.reports.comparison import Comparison, Contender, Pair
+from harness.reports.document import MARK, OPPOSITE_MARK, Cell, Table
+from harness.reports.results import Results
+from harness.reports.statistics import Estimate
 from harness.reports.wording import (
     ABSENT,
-    interval_meaning,
+    counted,
     metric_title,
     number,
     p_value,
     params_title,
-    scope,
+    provenance,
     setting_title,
     shortened,
 )
 
-_PAPERS_PAIR = ("ifdnamf", "gmf")  # the models of the ANOVA in IFDNAMF's paper
+_METRICS_ACROSS = 4
 
 
 def bounds(estimate: Estimate) -> dict[str, float]:
     return {"mean": estimate.mean, "low": estimate.low, "high": estimate.high}
 
 
-def estimate_cell(estimate: Estimate, best: bool = False, marked: bool = False) -> Cell:
-    margin = number(estimate.high - estimate.mean) if estimate.has_interval else ""
-    return Cell(number(estimate.mean), margin, best, marked)
+def estimate_cell(estimate: Estimate, bold: bool = False, mark: str = "") -> Cell:
+    margin = f"± {number(estimate.high - estimate.mean)}" * estimate.has_interval
+    return Cell(number(estimate.mean), margin, bold, mark=mark)
 
 
-def _metric_table(
+def mark_of(pair: Pair | None) -> str:
+    if not (pair and pair.significant):
+        return ""
+    return MARK if pair.lead.mean > 0 else OPPOSITE_MARK
+
+
+def marks_meaning(pairs: Iterable[Pair], model: str, family: str) -> str:
+    """`family` names the tests that Holm's adjustment is over."""
+    opposite = f", {OPPOSITE_MARK}: better" * (OPPOSITE_MARK in map(mark_of, pairs))
+    return (
+        f"{MARK}: significantly worse than {model}{opposite} (paired two-sided test, p < 0.05 "
+        f"after Holm's adjustment for {family})."
+    )
+
+
+def family_title(comparison: Comparison) -> str:
+    count = len(comparison.pairs)
+    return counted(count, "comparison" if comparison.focus else "pair")
+
+
+def _metric_tables(
     comparison: Comparison,
     name: str,
     caption: str,
     rows: Sequence[tuple[Contender, str]],
-    marked: Sequence[Contender] = (),
+    pairs: Sequence[Pair] = (),
 ) -> Iterator[Table]:
-    """A row for each contender and its description, and up to four metrics in a table."""
-    metrics = [metric for pair in comparison.metric_pairs for metric in pair]
-    for start in range(0, len(metrics), 4):
-        shown, records = metrics[start : start + 4], []
+    """A row for each contender and its description. `pairs` give the marks."""
+    metrics, tests = comparison.metrics, {(pair.other, pair.metric): pair for pair in pairs}
+    flag = "differs_from_focus" if comparison.focus else "behind_leader"
+    for start in range(0, len(metrics), _METRICS_ACROSS):
+        shown, records = metrics[start : start + _METRICS_ACROSS], []
         cells = [[Cell(contender.model), Cell(setting or ABSENT)] for contender, setting in rows]
         for metric in shown:
-            first = comparison.ranked([contender for contender, _ in rows], metric)[0]
-            top = comparison.estimate(first, metric).mean
+            top = comparison.mean(comparison.ranked(dict(rows), metric)[0], metric)
             for row, (contender, setting) in zip(cells, rows, strict=True):
                 estimate = comparison.estimate(contender, metric)
-                best = estimate.mean == top
-                behind = contender in marked and metric == comparison.select
-                row.append(estimate_cell(estimate, best, behind))
-                record = {"model": contender.model, "setting": setting, "metric": metric}
-                flags = {"best": best} | ({"behind_leader": behind} if marked else {})
+                best, mark = estimate.mean == top, mark_of(tests.get((contender, metric)))
+                row.append(estimate_cell(estimate, best, mark))
+                record = {"model": contender.model, "setting": setting, "metric": metric.name}
+                flags = {"best": best} | ({flag: bool(mark)} if pairs else {})
                 records.append(record | bounds(estimate) | flags)
-        notes = f"{scope(comparison)} {interval_meaning(comparison, '±')} The best is in bold."
-        if marked and comparison.select in shown:
-            notes += (
-                f" {MARK}: behind the leader on {metric_title(comparison.select)}, at p < 0.05 "
-                "after Holm's adjustment."
-            )
+        notes = [caption, provenance(comparison, "±", shown), "The best is in bold."]
+        if tested := [pair for pair in pairs if pair.metric in shown and pair.lead.has_interval]:
+            model = tested[0].model.model
+            model += f" on {metric_title(comparison.select)}" * (not comparison.focus)
+            notes.append(marks_meaning(tested, model, family_title(comparison)))
         header = ["Model", "Setting", *map(metric_title, shown)]
-        yield Table(name, f"{caption} {notes}", header, cells, 2, pd.DataFrame(records))
+        yield Table(name, " ".join(notes), header, cells, 2, pd.DataFrame(records))
 
 
 def leaderboard_tables(comparison: Comparison) -> Iterator[Table]:
     rows = [(contender, contender.tuning) for contender in comparison.leaderboard]
-    tuned = "the grid's best setting on each repeat's validation data"
-    if any(setting.record.space for setting in comparison.settings):
-        tuned = "the best setting that was found on validation data"
     meanings = {
-        "tuned": f"Tuned: {tuned}.",
+        "tuned": "Tuned: a search, the grid or the model chose parameters on validation data.",
         "fixed": "Fixed: the sweep sets other values than the model's defaults.",
     }
     used = [text for tuning, text in meanings.items() if tuning in dict(rows).values()]
-    behind = [pair.behind for pair in comparison.leader_pairs if pair.significant]
-    return _metric_table(comparison, "leaderboard", " ".join(["Leaderboard.", *used]), rows, behind)
+    caption = " ".join(["Leaderboard.", *used])
+    return _metric_tables(comparison, "leaderboard", caption, rows, comparison.marked_pairs)
 
 
 def settings_tables(comparison: Comparison) -> Iterator[Table]:
     if comparison.swept:
         rows = [(comparison.choose([s]), params_title(s.point)) for s in comparison.settings]
         caption = "Every setting. These are test scores: choosing among them would flatter a model."
-        yield from _metric_table(comparison, "settings", caption, rows)
+        yield from _metric_tables(comparison, "settings", caption, rows)
+
+
+def _picks(contender: Contender, swept: Iterable[str]) -> str:
+    """What a search chose has a table of its own."""
+    picks: Counter[str] = Counter()
+    for setting, fit in zip(contender.settings, contender.fits, strict=True):
+        on_grid = swept if contender.tuning == "tuned" else ()
+        point = {name: setting.point[name] for name in on_grid if name in setting.point}
+        picks[params_title(point | fit.own_choice)] += 1
+    return "; ".join(f"{pick} ({n}×)" for pick, n in picks.most_common() if pick)
 
 
 def choices_tables(comparison: Comparison) -> Iterator[Table]:
-    """What validation data chose: the grid's setting, and a model's own choice or epoch."""
+    """What validation data chose: the grid's setting, a model's own parameters, and the epoch."""
     records: list[dict[str, Any]] = []
     for contender in comparison.contenders:
         epochs = [e for fit in contender.fits if (e := fit.values.get("best_epoch")) is not None]
-        picks: Counter[str] = Counter()
-        for setting, fit in zip(contender.settings, contender.fits, strict=True):
-            own = {} if epochs else json.loads(fit.values.get("chosen") or "{}")
-            picks[params_title((setting.point if contender.tuning == "tuned" else {}) | own)] += 1
-        chosen = "; ".join(f"{pick} ({n}×)" for pick, n in picks.most_common() if pick)
-        if chosen or epochs:
+        if (chosen := _picks(contender, comparison.swept)) or epochs:
             median = float(np.median(epochs)) if epochs else np.nan
-            capped = sum(bool(fit.values.get("hit_epoch_cap")) for fit in contender.fits)
-            row = {"chosen": chosen, "median_best_epoch": median, "at_limit": capped}
-            records.append({"model": contender.model} | row)
+            row = {"model": contender.model, "chosen": chosen, "median_best_epoch": median}
+            records.append(row | {"still_improving": contender.still_improving})
     if not records:
         return
     data = pd.DataFrame(records)
-    medians = [f"{epoch:g}" if epoch >= 0 else ABSENT for epoch in data["median_best_epoch"]]
-    words = {"Model": list(data["model"])}
+    words, numbers = {"Model": list(data["model"])}, {}
     caption = f"What validation data chose on {comparison.dataset.name}."
     if data["chosen"].any():
         words["Chosen"] = [text or ABSENT for text in data["chosen"]]
         caption += " Brackets count the repeats."
-    columns = words | {"Median best epoch": medians, "At limit": [*map(str, data["at_limit"])]}
-    caption += (
-        " A full-batch model counts steps for epochs. At limit: the chosen fits that were still "
-        "improving when they ran out."
-    )
-    cells = [[*map(Cell, row)] for row in zip(*columns.values(), strict=True)]
-    yield Table("choices", caption, list(columns), cells, len(words), data)
+    if data["median_best_epoch"].notna().any():
+        medians = [f"{epoch:g}" if epoch >= 0 else ABSENT for epoch in data["median_best_epoch"]]
+        counts = [*map(str, data["still_improving"])]
+        numbers = {"Median best epoch": medians, "Still improving": counts}
+        caption += (
+            " A full-batch model counts steps for epochs. Still improving: the fits whose best "
+            "epoch was the last one allowed."
+        )
+    cells = [[*map(Cell, row)] for row in zip(*(words | numbers).values(), strict=True)]
+    yield Table("choices", caption, [*words, *numbers], cells, len(words), data)
 
 
-def pair_records(comparison: Comparison) -> pd.DataFrame:
+def pair_records(pairs: Iterable[Pair]) -> pd.DataFrame:
     return pd.DataFrame(
-        {"model": pair.ahead.model, "against": pair.behind.model, "metric": comparison.select}
+        {"model": pair.model.model, "against": pair.other.model, "metric": pair.metric.name}
         | asdict(pair.lead)
         | {"holm_p": pair.holm_p, "significant": pair.significant}
-        for pair in comparison.pairs
+        for pair in pairs
     )
 
 
 def pairs_tables(comparison: Comparison) -> Iterator[Table]:
-    if not any(pair.lead.has_interval for pair in comparison.pairs):
+    pairs, focus = comparison.pairs, comparison.focus
+    if not any(pair.lead.has_interval for pair in pairs):
         return
     cells = [
         [
-            Cell(pair.ahead.model),
-            Cell(pair.behind.model),
+            Cell(metric_title(pair.metric) if focus else pair.model.model),
+            Cell(pair.other.model),
             estimate_cell(pair.lead),
             Cell(p_value(pair.lead.p)),
-            Cell(p_value(pair.holm_p), marked=pair.significant),
+            Cell(p_value(pair.holm_p), mark=MARK * pair.significant),
         ]
-        for pair in comparison.pairs
+        for pair in pairs
     ]
-    caption = (
-        f"Every pair of models, on {metric_title(comparison.select)}. {scope(comparison)} "
-        f"{interval_meaning(comparison, '±')} They are not adjusted. {MARK}: p < 0.05 after "
-        "Holm's adjustment."
+    caption = f"Every pair of models, on {metric_title(comparison.select)}."
+    if focus:
+        caption = f"{focus.model} against each other model. A positive lead is in its favour."
+    caption += (
+        f" {provenance(comparison, '±', [pair.metric for pair in pairs])} The intervals are not "
+        f"adjusted. {MARK}: p < 0.05 after Holm's adjustment for {family_title(comparison)}."
     )
-    header = ["Model", "Against", "Lead", "p", "Holm's p"]
-    yield Table("pairs", caption, header, cells, 2, pair_records(comparison))
+    header = ["Metric" if focus else "Model", "Against", "Lead", "p", "Holm's p"]
+    yield Table("pairs", caption, header, cells, 2, pair_records(pairs))
 
 
-def _anova_groups(comparison: Comparison) -> dict[str, list[Contender]]:
-    board = comparison.leaderboard
-    by_name = {c.settings[0].record.model_name: c for c in reversed(comparison.contenders)}
-    papers = [c for c in board if c in map(by_name.get, _PAPERS_PAIR)]
-    groups = {f"All {len(board)} models": board} if len(board) > 2 else {}
-    pairs = [pair for pair in (board[:2], papers) if len(pair) == 2]
-    return groups | {f"{a.model} and {b.model}": [a, b] for a, b in pairs}
-
-
-def anova_tables(comparison: Comparison) -> Iterator[Table | Text]:
-    if len(comparison.repeats) < 2:
-        return
-    records, cells, flat = [], [], []
-    for title, group in _anova_groups(comparison).items():
-        shown = title
-        for metric in comparison.metric_pairs[0]:
-            effects = anova(np.column_stack([comparison.score(c, metric).values for c in group]))
-            if not effects:
-                flat.append(f"{metric_title(metric)} of {title}")
-            for effect in effects:
-                records.append({"models": title, "metric": metric} | asdict(effect))
-                freedom = f"{effect.freedom}, {effect.error_freedom}"
-                texts = [shown, metric_title(metric), effect.factor, freedom, f"{effect.f:,.3f}"]
-                p = Cell(p_value(effect.p), marked=effect.f > effect.critical)
-                cells.append([*map(Cell, texts), Cell(f"{effect.critical:.6f}"), p])
-                shown = ""
-    if records:
-        caption = (
-            f"Two-way ANOVA without replication on {comparison.dataset.name}, over "
-            f"{len(comparison.repeats)} repeats. {MARK}: p < 0.05. It treats repeats as "
-            "independent, though they share their data, so it overstates significance."
-        )
-        header = ["Models", "Metric", "Factor", "df", "F", "Critical F", "p"]
-        yield Table("anova", caption, header, cells, 3, pd.DataFrame(records))
-    if flat:
-        yield Text(f"With no residual variance, no ANOVA can be computed for: {'; '.join(flat)}.")
-
-
-def gaps_tables(evidence: Evidence) -> Iterator[Table]:
-    counts = Counter((setting_title(gap.setting), gap.status, gap.error) for gap in evidence.gaps)
+def gaps_tables(results: Results) -> Iterator[Table]:
+    counts = Counter((setting_title(gap.setting), gap.status, gap.error) for gap in results.gaps)
     if counts:
         rows = [(*key, count) for key, count in counts.items()]
         cells = [
@@ -202,5 +187,5 @@ def gaps_tables(evidence: Evidence) -> Iterator[Table]:
             for title, status, error, count in rows
         ]
         data = pd.DataFrame(rows, columns=["model", "status", "error", "fits"])
-        caption = f"Fits without a result on {evidence.dataset.name}."
+        caption = f"Fits without a result on {results.dataset.name}."
         yield Table("unfinished", caption, ["Model", "Status", "Cause", "Fits"], cells, 3, data)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from math import isnan, nan
 
 from harness.config.published import Published, PublishedRow
+from harness.metrics import find
 from harness.reports.comparison import Comparison
-from harness.reports.evidence import ERRORS, Setting, read_evidence
+from harness.reports.results import Setting, collect_results
 from harness.reports.statistics import Estimate
-from harness.reports.wording import counted, listed, metric_title, number, setting_title
+from harness.reports.wording import counted, listed, metric_phrase, number, setting_title
 from harness.store.folder import RunFolder
 
 
@@ -20,6 +21,7 @@ class Match:
     row: PublishedRow
     title: str
     measured: dict[str, Estimate]
+    negatives: str = ""
 
     @property
     def has_limits(self) -> bool:
@@ -46,10 +48,9 @@ class Match:
 
 def measure(comparison: Comparison, setting: Setting, metric: str) -> Estimate:
     """NaN where the protocol does not give the metric."""
-    available = (metric in ERRORS) == (comparison.select in ERRORS)
-    if not available or (metric.startswith("full_") and not comparison.protocol.full):
+    if comparison.protocol.obstacle(column := find(metric), lists=True):
         return Estimate(nan)
-    return comparison.estimate(comparison.choose([setting]), metric)
+    return comparison.estimate(comparison.choose([setting]), column)
 
 
 def matches(source: Published, dataset: str, comparison: Comparison | None) -> Iterator[Match]:
@@ -65,7 +66,7 @@ def matches(source: Published, dataset: str, comparison: Comparison | None) -> I
             continue
         for setting in found:
             measured = {metric: measure(comparison, setting, metric) for metric in row.metrics}
-            yield Match(source, row, setting_title(setting), measured)
+            yield Match(source, row, setting_title(setting), measured, comparison.negatives)
 
 
 def verdicts(sources: Sequence[Published], comparisons: Sequence[Comparison]) -> list[str]:
@@ -98,8 +99,10 @@ def _miss(match: Match) -> str:
         if match.accepts(metric) is False:
             wanted = f"{number(figure)} " * (metric in match.row.tolerance) + match.limit(metric)
             found = number(match.measured[metric].mean / match.source.scale)
-            parts.append(f"{metric_title(metric)} is {found}, against {wanted}")
-    return f"Outside tolerance: {match.title} on {match.row.dataset}. {'; '.join(parts)}."
+            parts.append(
+                f"{metric_phrase(find(metric), match.negatives)} is {found}, against {wanted}"
+            )
+    return f"Outside tolerance: {match.title} on {match.row.dataset}. Its {'; its '.join(parts)}."
 
 
 def published_verdicts(folder: RunFolder) -> list[str]:
@@ -107,5 +110,5 @@ def published_verdicts(folder: RunFolder) -> list[str]:
     manifest = folder.read_manifest()
     sources = manifest.sweep.published
     cited = {row.dataset for s in sources for row in s.rows if row.tolerance or row.at_least}
-    found = [read_evidence(folder, manifest, d) for d in manifest.datasets if d.name in cited]
-    return verdicts(sources, [Comparison(evidence) for evidence in found if evidence.repeats])
+    found = [collect_results(folder, manifest, d) for d in manifest.datasets if d.name in cited]
+    return verdicts(sources, [Comparison(results) for results in found if results.repeats])

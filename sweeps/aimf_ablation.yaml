@@ -7,6 +7,7 @@ models: [aimf, aimf_ss, aimf_sm, aimf_ms, mean]
 grid: {preset: [masked, literal]}
 repeats: 20
 seed: 0
+report: {ablation: [aimf, aimf_ss, aimf_sm, aimf_ms]}
 
 published:
   - source: Matrix Factorization Recommendation Algorithm Based on Attention Interaction, Table 4

@@ -11,3 +11,4 @@ models: [gmf, gmf_mlp, concat, sum_pooling, ifdnamf, popularity]
 grid: {depth: [1, 2, 3, 4]}
 repeats: 20
 seed: 0
+report: {anova: true}

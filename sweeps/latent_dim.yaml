@@ -11,3 +11,4 @@ models: [gmf, gmf_mlp, concat, sum_pooling, ifdnamf, popularity]
 grid: {dim: [10, 20, 40, 80]}
 repeats: 20
 seed: 0
+report: {anova: true}

@@ -1,4 +1,4 @@
-# Which model ranks best? IFDNAMF's Table 1, and the simple rivals that it leaves out.
+# Which model ranks best? IFDNAMF's Table 1, and the simple baselines that it leaves out.
 name: ranking
 protocol:
   task: ranking
@@ -10,6 +10,7 @@ datasets:
 models: [gmf, gmf_mlp, concat, sum_pooling, ifdnamf, mf, neumf, ials, ease, popularity]
 repeats: 20
 seed: 0
+report: {anova: true}
 
 published:
   - source: Information Fusion-Based Deep Neural Attentive Matrix Factorization Recommendation, Table 1

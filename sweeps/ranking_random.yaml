@@ -11,6 +11,7 @@ datasets:
 models: [gmf, gmf_mlp, concat, sum_pooling, ifdnamf, mf, neumf, ials, ease, popularity]
 repeats: 20
 seed: 0
+report: {anova: true}
 
 published:
   - source: Information Fusion-Based Deep Neural Attentive Matrix Factorization Recommendation, Table 1

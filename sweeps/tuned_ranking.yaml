@@ -1,4 +1,4 @@
-# Which model ranks best, when every model gets the same search?
+# Which model ranks the full catalogue best, when every model gets the same search?
 name: tuned_ranking
 protocol:
   task: ranking

@@ -6,12 +6,14 @@ from itertools import combinations, product
 import numpy as np
 
 from harness.config.sweep import Sweep
-from harness.protocol.metrics import error_metric, evidence_for, rank_metric
+from harness.metrics import Evidence
+from harness.metrics.evidence import LIST_LENGTH, count_shown
 from harness.store.folder import RunFolder
 from harness.store.manifest import DatasetRecord, Manifest, SettingRecord, describe_machine
 from harness.store.result import FitResult
 from harness.system.digests import digest
 
+ITEMS = 3000
 _FLAT = {"popularity", "mean"}  # these have no parameters and no curve
 _FIELDS = {"user": ["id", "gender", "age", "occupation", "zip"], "item": ["id", "title", "genres"]}
 
@@ -22,10 +24,10 @@ def make_run(path, skills, task="ranking", users=200, protocol=None, edit=None, 
     A label's first word is its model's name. `edit(fit, setting, repeat)` may replace a fit, or
     return None to leave it missing.
     """
-    split = "latest" if task == "ranking" else "random"
+    usual = {"split": "latest", "candidates": 99} if task == "ranking" else {"split": "random"}
     sweep = {
         "name": "made-up",
-        "protocol": {"task": task, "split": split} | (protocol or {}),
+        "protocol": {"task": task} | usual | (protocol or {}),
         "datasets": ["toy"],
         "models": [{"name": label.split()[0], "label": label} for label in skills],
         "repeats": 5,
@@ -53,7 +55,8 @@ def make_run(path, skills, task="ranking", users=200, protocol=None, edit=None, 
                 if fit := edit(fit, setting, repeat) if edit else fit:
                     folder.write_fit(fit)
     about = {"fingerprint": "0" * 24, "credit": "Made up", "synthetic": False, "notes": []}
-    sizes = {"users": users, "items": 3000, "interactions": 50 * users}
+    about |= {"tied_share": 0.4, "repeats": 12}
+    sizes = {"users": users, "items": ITEMS, "interactions": 50 * users}
     invocation = {"sweep": "made-up.yaml", "set": {"repeats": sweep.repeats}, "demo": False}
     manifest = Manifest(
         sweep=sweep,
@@ -76,28 +79,37 @@ def _fit(setting, repeat, protocol, users, skill):
     ease = people.normal(size=users) + 0.5 * split.normal(size=users) + 0.2 * np.log(activity)
     ease += skill + 0.7 * own.normal(size=users)
     evidence = {"user": np.arange(users, dtype=np.int32), "activity": activity}
+    arrays = {}
     if protocol.task == "ranking":
-        behind = 1 / (1 + np.exp(ease + 1.7))
-        evidence["item"] = split.integers(3000, size=users, dtype=np.int32)
-        for name, rivals in ("rank", 99), ("full_rank", 1000):
-            evidence[name] = (1 + own.binomial(rivals, behind)).astype(np.int32)
-        values = {
-            name: rank_metric(name, evidence[evidence_for(name)]).mean()
-            for name in (*protocol.metrics, protocol.select)
-        }
+        counts = (400 * users / (20 + np.arange(ITEMS)) ** 1.3).astype(np.int32)
+        evidence["item"] = (ITEMS * split.random(users) ** 3).astype(np.int32)
+        evidence["item_activity"] = counts[evidence["item"]]
+        behind = 1 / (1 + np.exp(ease + 1 + 0.2 * np.log1p(evidence["item_activity"])))
+        for name, others in ("rank", protocol.negatives), ("full_rank", 1000 * protocol.full):
+            if others:
+                evidence[name] = (1 + own.binomial(others, behind)).astype(np.int32)
+        if protocol.full:
+            tops = (ITEMS - LIST_LENGTH) * own.random(users) ** (6 * np.exp(-2 * skill))
+            lists = tops.astype(np.int32)[:, None] + np.arange(LIST_LENGTH, dtype=np.int32)
+            arrays = count_shown(evidence["user"], lists, ITEMS)
+            arrays |= {"catalogue.count": counts, "catalogue.users": np.array([users])}
     else:
         count = split.binomial(activity, 0.2) if protocol.split == "random" else activity // 5
         error = np.exp(-0.15 * ease)
         evidence |= {"count": count, "squared_error": count * error**2}
         evidence["absolute_error"] = 0.8 * count * error
         evidence = {name: column[count > 0] for name, column in evidence.items()}
-        values = {name: error_metric(name, evidence) for name in protocol.metrics}
-        values["cold_rows"] = 3
-    arrays = {f"evidence.{name}": column for name, column in evidence.items()}
-    values |= {"known_rows": 40 * users, "test_rows": 10 * users, "hardware": "Made-up CPU"}
-    values |= {"train_seconds": 0.01, "parameter_count": 1, "hit_epoch_cap": False}
+    arrays |= {f"evidence.{name}": column for name, column in evidence.items()}
+    tested = len(evidence["user"])
+    values = {"known_rows": 40 * users, "test_users": tested, "cold_users": 0, "cold_items": 2}
+    values |= {"test_rows": 10 * users if protocol.task == "rating" else users, "cold_rows": 3}
+    values |= {"hardware": "Made-up CPU", "device": "cpu", "train_seconds": 0.01}
+    values |= {"parameter_count": 1, "hit_epoch_cap": False, "still_improving": False}
     if setting.model_name not in _FLAT:
-        epochs, score = np.arange(1, own.integers(15, 25)), values[protocol.select]
+        epochs, score = (
+            np.arange(1, own.integers(15, 25)),
+            protocol.selected.value(Evidence(arrays)),
+        )
         values |= {f"val_{protocol.select}": score + 0.003 * own.normal(), "best_epoch": 10}
         values |= {"train_seconds": 40 * np.exp(3 * skill), "parameter_count": int(1e5 * 9**skill)}
         arrays["curve.validation"] = score * (1 - 0.6 * protocol.sign * np.exp(-epochs / 3))

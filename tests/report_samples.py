@@ -29,7 +29,7 @@ def _with_faults(fit, setting, repeat):
         return FitResult(fit.fit_id, "skipped", "it needs 12.6 GB, and resources.memory_gb is 8")
     if setting.dataset == "empty" or (setting.model == "gmf" and repeat == 4):
         return None
-    return replace(fit, values=fit.values | {"hit_epoch_cap": setting.model == "ifdnamf"})
+    return replace(fit, values=fit.values | {"still_improving": setting.model == "ifdnamf"})
 
 
 def _published(sweep):
@@ -41,6 +41,22 @@ _LONG = {
     f"{name} with side information, a wider tower and schedule {n}": _peaked(0.05 * n)
     for n, name in enumerate(["ifdnamf", *["gmf", "concat"] * 5])
 } | {"one_long_label_without_any_spaces_in_it_at_all_version_12": _peaked(-0.2)}
+_TWENTY = {
+    label: 0.5 - 0.05 * n
+    for n, label in enumerate(
+        [
+            "Idea with time-aware attention and a shared item tower",
+            "Idea without time",
+            "ease",
+            "Idea without the shared item tower, and with half the width",
+            "BPR from another tool, tuned there",
+            "one_long_label_without_any_spaces_in_it_at_all_version_12",
+            *("sasrec", "gru4rec", "lightgcn", "multvae", "ials", "slim", "rp3beta", "itemknn"),
+            *("userknn", "gfcf", "pure_svd", "markov", "neumf", "popularity"),
+        ]
+    )
+}
+_IDEAS = [label for label in _TWENTY if label.startswith("Idea")]
 _HIDDEN = [[150, 100], [150, 100, 10], [150, 100, 10, 10], [150, 100, 10, 10, 10]]
 
 SAMPLES = {
@@ -54,6 +70,21 @@ SAMPLES = {
         "task": "rating",
         "datasets": ["ml-100k"],
         "published": _published("rating"),
+    },
+    "paper": {
+        "skills": _TWENTY,
+        "datasets": ["ml-1m", "amazon-beauty", "a-data-set-with-a-long-name"],
+        "protocol": {"candidates": "all", "k": [10, 20], "metrics": ["recall", "ndcg"]},
+        "report": {"focus": _IDEAS[0], "ablation": _IDEAS},
+    },
+    "many-metrics": {
+        "skills": _RANKERS,
+        "protocol": {
+            "select": "full_ndcg@10",
+            "k": [10, 20],
+            "metrics": ["capped_recall", "ndcg", "mrr", "coverage", "gini", "popularity"],
+        },
+        "report": {"focus": "concat"},
     },
     "grid": {"skills": _GRID, "grid": {"dim": [10, 20, 40, 80], "depth": [1, 2, 3]}},
     "lists": {

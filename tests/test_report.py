@@ -7,21 +7,24 @@ import numpy as np
 import pytest
 import yaml
 
+import harness
 from harness.config.published import Published
 from harness.config.reading import find_sweep, parse_override, read_sweep
 from harness.config.sweep import Sweep
 from harness.errors import InputError
+from harness.metrics import METRICS, find
+from harness.reports.anova import anova_tables
 from harness.reports.comparison import Comparison
-from harness.reports.diagnostic_charts import activity_charts, learning_charts
-from harness.reports.evidence import read_evidence
 from harness.reports.findings import findings
+from harness.reports.group_charts import group_charts
+from harness.reports.learning_charts import learning_charts
 from harness.reports.methods import command, methods_section
 from harness.reports.published import published_section
+from harness.reports.results import collect_results
 from harness.reports.statistics import Bootstrap, CorrectedT
 from harness.reports.style import assign_looks
 from harness.reports.sweep_charts import heat_maps, sweep_charts
-from harness.reports.tables import anova_tables, leaderboard_tables
-from harness.store.folder import tabulate
+from harness.reports.tables import leaderboard_tables
 from harness.store.result import FitResult
 from tests.builders import run_without_ray, write_sweep
 from tests.report_runs import make_run
@@ -30,7 +33,7 @@ from tests.report_samples import SAMPLES
 
 def read(folder):
     manifest = folder.read_manifest()
-    return read_evidence(folder, manifest, manifest.datasets[0])
+    return collect_results(folder, manifest, manifest.datasets[0])
 
 
 def compare(folder):
@@ -38,8 +41,7 @@ def compare(folder):
 
 
 def results_of(folder):
-    manifest = folder.read_manifest()
-    return tabulate(manifest, folder.read_rows(manifest))
+    return harness.load_results(folder.path)
 
 
 def words(blocks):
@@ -60,6 +62,16 @@ def charts(kind, folder):
     [
         {},
         {"protocol": {"task": "ranking", "candidates": 20, "k": [3, 5], "select": "hr@7"}},
+        {
+            "protocol": {
+                "task": "ranking",
+                "split": "temporal",
+                "candidates": "all",
+                "test_users": 25,
+                "metrics": sorted(n for n, metric in METRICS.items() if metric.task == "ranking"),
+            },
+            "models": ["popularity", "ease"],
+        },
         {"protocol": {"task": "rating"}, "models": ["bias", "mean"]},
     ],
 )
@@ -71,9 +83,9 @@ def test_the_leaderboard_has_the_means_of_a_real_runs_results(tmp_path, keys):
         for table in leaderboard_tables(comparison)
         for row in table.data.itertuples()
     }
-    expected = results.groupby("model")[comparison.protocol.metrics].mean().stack().to_dict()
+    expected = results.groupby("model")[comparison.protocol.columns].mean().stack().to_dict()
     assert {key: found[key] for key in expected} == pytest.approx(expected)
-    assert (comparison.models[0], comparison.select) in found
+    assert (comparison.models[0], comparison.select.name) in found
 
 
 @pytest.mark.parametrize(
@@ -88,14 +100,14 @@ def test_the_leaderboard_has_the_means_of_a_real_runs_results(tmp_path, keys):
 def test_the_better_model_leads_by_the_protocols_own_test(tmp_path, task, split, method):
     folder = make_run(tmp_path, {"weak": 0, "strong": 1}, task, protocol={"split": split})
     comparison = compare(folder)
-    means = results_of(folder).groupby("model")[comparison.select].mean()
+    means = results_of(folder).groupby("model")[comparison.select.name].mean()
     assert isinstance(comparison.method, method)
     text = answer(folder)
     assert "strong leads. " in text
     assert f"ahead of weak by {abs(means.diff().iloc[1]):.4f} (95% interval 0." in text
     assert "which can be told from noise" in text
     (table,) = leaderboard_tables(comparison)
-    rows = table.data.query("metric == @comparison.select")
+    rows = table.data.query("metric == @comparison.select.name")
     assert rows[["model", "best", "behind_leader"]].to_numpy().tolist() == [
         ["strong", True, False],
         ["weak", False, True],
@@ -124,7 +136,7 @@ def test_each_repeat_takes_the_setting_that_is_best_on_its_validation_data(tmp_p
     net, mean = comparison.contenders
     assert (net.tuning, mean.tuning) == ("tuned", "default")
     expected = results_of(folder).dropna(subset="depth").query("depth == repeat + 1")[metric]
-    assert comparison.estimate(net, metric).mean == pytest.approx(expected.mean())
+    assert comparison.estimate(net, find(metric)).mean == pytest.approx(expected.mean())
 
 
 def test_page_one_states_what_is_missing_and_compares_on_shared_repeats(tmp_path):
@@ -141,7 +153,9 @@ def test_page_one_states_what_is_missing_and_compares_on_shared_repeats(tmp_path
         assert expected in text
     comparison, shared = compare(folder), results_of(folder).query("repeat in (2, 3)")
     expected = shared.query("dataset == 'toy' and model == 'gmf'")["hr@10"].mean()
-    assert comparison.estimate(comparison.best("gmf"), "hr@10").mean == pytest.approx(expected)
+    assert comparison.estimate(comparison.best("gmf"), find("hr@10")).mean == pytest.approx(
+        expected
+    )
 
 
 def test_a_model_that_shares_no_repeat_does_not_void_the_comparison(tmp_path):
@@ -154,10 +168,10 @@ def test_a_model_that_shares_no_repeat_does_not_void_the_comparison(tmp_path):
 
 @pytest.mark.parametrize(
     ("task", "said"),
-    [("ranking", "cover the choice of users only"), ("rating", "no interval, test or ANOVA")],
+    [("ranking", "cover the choice of users only"), ("rating", "no interval or test")],
 )
 def test_one_repeat_says_what_cannot_be_computed(tmp_path, task, said):
-    folder = make_run(tmp_path, {"a": 0, "b": 1}, task, repeats=1)
+    folder = make_run(tmp_path, {"a": 0, "b": 1}, task, repeats=1, report={"anova": True})
     assert said in answer(folder)
     assert "nan" not in answer(folder)
     assert not list(anova_tables(compare(folder)))
@@ -169,7 +183,7 @@ def test_equal_models_tie_and_have_no_test(tmp_path):
     def copy_the_first_model(fit, setting, repeat):
         return replace(first.setdefault(repeat, fit), fit_id=fit.fit_id)
 
-    folder = make_run(tmp_path, {"a": 0, "b": 0}, edit=copy_the_first_model)
+    folder = make_run(tmp_path, {"a": 0, "b": 0}, edit=copy_the_first_model, report={"anova": True})
     assert "a and b tie for the lead" in answer(folder)
     assert "no interval or test can be computed for the difference of a from b" in answer(folder)
     assert "no ANOVA can be computed" in words(anova_tables(compare(folder)))
@@ -197,7 +211,7 @@ def test_activity_groups_hold_their_own_users(tmp_path):
         rank = np.where(fit.arrays["evidence.activity"] > 25, 1, 50)
         return replace(fit, arrays=fit.arrays | {"evidence.rank": rank})
 
-    (chart,) = charts(activity_charts, make_run(tmp_path, {"a": 0}, edit=only_busy_users_hit))
+    chart, _ = charts(group_charts, make_run(tmp_path, {"a": 0}, edit=only_busy_users_hit))
     assert len(chart.data) == 5
     assert set(chart.data.query("most_rows <= 25")["mean"]) == {0}
     assert set(chart.data.query("fewest_rows > 25")["mean"]) == {1}
@@ -240,7 +254,8 @@ def test_a_shipped_sweep_runs_every_model_and_data_set_that_it_cites(name):
 @pytest.mark.parametrize(
     ("keys", "metrics", "said"),
     [
-        ({}, {"recall": 0.5}, "'recall' is no metric"),
+        ({}, {"recal@10": 0.5}, "Did you mean 'recall'"),
+        ({}, {"recall": 0.5}, "needs a cutoff"),
         ({}, {"hr@10": 71.4}, "not a percentage"),
         ({"scale": 5}, {"hr@10": 0.7}, "only rmse and mae"),
     ],

@@ -1,5 +1,6 @@
 """The files that the report writes, and users' text in them."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -27,6 +28,7 @@ def odd(tmp_path_factory):
     """A report built by the command, and the modules that the command imported."""
     root = tmp_path_factory.mktemp("odd")
     keys = SAMPLES["odd-labels"] | {"datasets": ["../模型 $#"], "protocol": {"full": False}}
+    keys["report"] = {"focus": ODD_LABELS[0], "ablation": ODD_LABELS[:3], "anova": True}
     folder = make_run(root / "run", **keys, repeats=2)
     code = "import sys, harness.report as r; r.main(sys.argv[1:]); print(*sys.modules)"
     command = [sys.executable, "-c", code, str(folder.path)]
@@ -44,17 +46,25 @@ def test_each_figure_and_table_has_all_its_forms_inside_the_folder(odd):
     assert [path.name for path in folder.parent.parent.iterdir()] == ["run"]
     assert {path.name for path in folder.parent.iterdir()} == {"fits", "manifest.json", "report"}
     figures, tables = list(folder.glob("*.png")), list(folder.glob("tables/*.md"))
-    assert (len(figures), len(tables)) == (5, 4)
+    assert (len(figures), len(tables)) == (6, 8)
     for paths, suffixes in (figures, [".pdf", ".csv"]), (tables, [".tex", ".csv"]):
         assert all(path.with_suffix(suffix).stat().st_size for path in paths for suffix in suffixes)
-    assert all("mean of 2 repeats" in text_of(path.with_suffix(".pdf")) for path in figures)
+
+
+def test_a_figures_caption_is_beside_it_and_its_axis_says_what_was_sampled(odd):
+    captions = (odd[0] / "captions.md").read_text("utf-8")
+    for path in odd[0].glob("*.png"):
+        drawn = text_of(path.with_suffix(".pdf"))
+        assert "repeats" not in drawn
+        assert "sampled, 99 negatives" in drawn
+        assert re.search(rf"^\*\*{path.stem}:\*\* .* mean of 2 repeats", captions, re.MULTILINE)
 
 
 @pytest.mark.parametrize("label", ODD_LABELS[:4])
 def test_a_label_stays_text_in_the_pdf_and_the_figures(odd, label):
     if fonts_for(label).missing:
         pytest.skip(f"no installed font has {label}")
-    assert f"{label} default" in text_of(odd[0] / "report.pdf", slice(1))
+    assert f"{label} default" in text_of(odd[0] / "report.pdf", slice(3))
     assert f"{label} (default)" in text_of(odd[0] / "leaderboard.pdf")
 
 
@@ -121,7 +131,7 @@ def test_a_new_report_drops_its_outdated_files_and_keeps_the_users(odd, tmp_path
     assert report.main([str(run)]) == 0
     assert "nothing to compare" in text_of(run / "report" / "report.pdf", slice(1))
     assert [path.name for path in run.glob("report/*.png")] == ["mine.png"]
-    assert [path.name for path in run.glob("report/tables/*.csv")] == ["unfinished.csv"]
+    assert {path.stem for path in run.glob("report/tables/*.csv")} == {"datasets", "unfinished"}
 
 
 def test_page_one_has_the_notices(tmp_path, monkeypatch):

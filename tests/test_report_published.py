@@ -41,8 +41,8 @@ def test_each_row_gets_a_verdict_on_page_one_in_the_table_and_for_the_summary(tm
     lines = published_verdicts(folder)
     assert lines[0] == "Within tolerance: 2 of 6 rows."
     assert lines[1].startswith("Outside tolerance: b on toy.")
-    assert lines[1].endswith("NDCG@10 is 0.6000, against 0.5800 ± 0.019.")
-    assert lines[2].endswith("HR@10 is 0.6000, against at least 0.605.")
+    assert lines[1].endswith("NDCG@10 (99 negatives) is 0.6000, against 0.5800 ± 0.019.")
+    assert lines[2].endswith("Its sampled HR@10 (99 negatives) is 0.6000, against at least 0.605.")
     assert lines[3:] == ["Not measured on toy: absent.", "Not measured on other: a."]
     sources, comparisons = folder.read_manifest().sweep.published, [compare(folder)]
     assert words(published_findings(sources, comparisons)).endswith(" ".join(lines))

@@ -4,7 +4,6 @@ Its data sets and models are not checked against the sweep's, since `--set` and 
 those. The report says which figures had nothing to stand beside.
 """
 
-import re
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -16,8 +15,9 @@ from pydantic import (
 )
 
 from harness.config.section import Section
+from harness.errors import InputError
+from harness.metrics import find
 
-_ERRORS = {"rmse", "mae"}
 _ROUNDING = 1e-12
 
 
@@ -46,15 +46,16 @@ class PublishedRow(Section):
     @field_validator("metrics", "tolerance", "at_least")
     @classmethod
     def _are_metrics(cls, metrics: dict[str, float]) -> dict[str, float]:
-        metrics = {name.lower(): value for name, value in metrics.items()}
-        for name, value in metrics.items():
-            if name in _ERRORS:
-                continue
-            if not re.fullmatch(r"(full_)?(hr|ndcg|recall)@[1-9][0-9]*", name):
-                raise ValueError(f"'{name}' is no metric. Use rmse, mae, hr@K or ndcg@K")
-            if value > 1:
-                raise ValueError(f"{name} cannot be {value:g}. Give a fraction, not a percentage")
-        return metrics
+        try:
+            columns = {find(name): value for name, value in metrics.items()}
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        for column, value in columns.items():
+            if column.metric.needs == "ranks" and value > 1:
+                raise ValueError(
+                    f"{column.name} cannot be {value:g}. Give a fraction, not a percentage"
+                )
+        return {column.name: value for column, value in columns.items()}
 
     @model_validator(mode="after")
     def _limits_belong_to_figures(self) -> Self:
@@ -63,7 +64,7 @@ class PublishedRow(Section):
                 raise ValueError(f"{name} has a limit, but no figure under metrics")
             if name in self.tolerance and name in self.at_least:
                 raise ValueError(f"{name} has both a tolerance and a floor. Keep one")
-            if name in self.at_least and name in _ERRORS:
+            if name in self.at_least and find(name).sign < 0:
                 raise ValueError(f"a lower {name} is better, so give it a tolerance, not a floor")
         return self
 
@@ -86,6 +87,7 @@ class Published(Section):
 
     @model_validator(mode="after")
     def _only_errors_have_a_scale(self) -> Self:
-        if self.scale != 1 and any(set(row.metrics) - _ERRORS for row in self.rows):
+        tasks = {find(name).metric.task for row in self.rows for name in row.metrics}
+        if self.scale != 1 and "ranking" in tasks:
             raise ValueError("only rmse and mae can have a scale")
         return self
