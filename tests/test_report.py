@@ -148,7 +148,7 @@ def test_page_one_states_what_is_missing_and_compares_on_shared_repeats(tmp_path
         "Skipped: ease (5 fits). Cause: it needs 12.6 GB",
         "Not compared, for lack of finished repeats: ease.",
         "the 2 of 5 repeats",
-        "understated: ifdnamf (5 fits)",
+        "understated: ifdnamf (2 fits)",
     ):
         assert expected in text
     comparison, shared = compare(folder), results_of(folder).query("repeat in (2, 3)")

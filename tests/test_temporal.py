@@ -17,7 +17,7 @@ from harness.errors import InputError
 from harness.protocol import asking
 from harness.protocol.splits import settle_protocol
 from harness.reports.comparison import Comparison
-from harness.reports.evidence import read_evidence
+from harness.reports.results import collect_results
 from tests.builders import (
     TINY,
     flat_weights,
@@ -130,8 +130,8 @@ def test_the_report_derives_the_same_numbers(protocol, model, tmp_path):
     sweep = write_sweep(tmp_path, protocol=protocol | {"split": "temporal"}, models=[model])
     run = run_without_ray(sweep, tmp_path / "run")
     results, record = harness.load_results(tmp_path / "run"), run.manifest.datasets[0]
-    comparison = Comparison(read_evidence(run.folder, run.manifest, record))
+    comparison = Comparison(collect_results(run.folder, run.manifest, record))
     assert len(comparison.users) < results["test_rows"][0] <= len(synthetic().interactions) / 5
     for metric in record.protocol.columns:
-        derived = comparison.score(comparison.contenders[0], metric).values
+        derived = comparison.score(comparison.contenders[0], record.protocol.find(metric)).values
         assert derived == pytest.approx(results[metric].to_numpy())
