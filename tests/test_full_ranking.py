@@ -69,7 +69,7 @@ def test_pairs_rows_and_factors_give_the_same_evidence(seed, split):
     ]
     expected = judge.test(scorer(scores))
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("_PAIRS_AT_ONCE", "_VECTORS_AT_ONCE", "_FEWEST_ROWS"):
+        for name in ("_PAIRS_AT_ONCE", "_PRODUCTS_AT_ONCE", "_VECTORS_AT_ONCE", "_FEWEST_ROWS"):
             patch.setattr(asking, name, int(rng.integers(1, 400 if "PAIRS" in name else 20)))
         for model in [scorer(scores), *(SimpleNamespace(score_catalogue=way) for way in ways)]:
             np.testing.assert_equal(judge.test(model), expected)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy import ndarray
 
 from harness.kernels.jit import jit
-from harness.kernels.masks import MASK_BITS, lowest_bit, mask_above
+from harness.kernels.masks import MASK_BITS, STRIPES, lowest_bit, mask_above, raise_to_maxima
 
-_STRIPES = 256  # well above a list's length, so that few of a list's items share a stripe
 _MOST_TO_SORT = 1024
+_LINE = 64  # bytes of a cache line. A vector that straddles two takes twice as long to load
 
 
 @jit
@@ -95,8 +95,10 @@ def rank_catalogue(
     item that takes no part: NaN loses every comparison, even with a model's own −∞.
     """
     count = scores.shape[1]
-    row = np.full(-(-count // _STRIPES) * _STRIPES, np.nan, scores.dtype)
-    found = np.empty(len(row) + 1, np.int32)
+    padded = -(-count // STRIPES) * STRIPES
+    room = np.full(padded + _LINE, np.nan, scores.dtype)
+    row = room[(_LINE - np.int64(room.ctypes.data % _LINE)) // room.itemsize :][:padded]
+    room_to_list = np.empty(padded, np.int32), np.empty((padded // MASK_BITS, 2), np.int64)
     for user in range(len(scores)):
         given, broken = scores[user], False
         for item in range(count):
@@ -114,24 +116,32 @@ def rank_catalogue(
             ahead = _count_at_least(row, own[n]) - _count_at_least(own, own[n])
             ranks[first + n] = ahead + (_place_among_own(own, n) if len(own) > 1 else 1)
         if lists.shape[1]:
-            _fill_list(row, tie_order, tie_places, found, lists[user])
+            _fill_list(row, tie_order, tie_places, lists[user], *room_to_list)
     return True
 
 
 @jit
 def _fill_list(
-    row: ndarray, tie_order: ndarray, tie_places: ndarray, found: ndarray, out: ndarray
+    row: ndarray,
+    tie_order: ndarray,
+    tie_places: ndarray,
+    out: ndarray,
+    found: ndarray,
+    masks: ndarray,
 ) -> None:
     bar = _bar(row, len(out))
-    count = _above(row, bar, found)
+    count = _above(row, bar, found, masks)
     if count > _MOST_TO_SORT:
         bar = np.partition(row[found[:count]], count - len(out))[count - len(out)]
-        count = _above(row, bar, found)
+        count = _above(row, bar, found, masks)
     # Few enough to sort by counting, which is vector code without a branch.
-    values, places = row[found[:count]], tie_places[found[:count]]
+    values = np.full(-(-count // _LINE) * _LINE, np.nan, row.dtype)  # whole vectors, with no tail
+    places = np.zeros(len(values), np.int32)
+    for n in range(count):
+        values[n], places[n] = row[found[n]], tie_places[found[n]]
     for n in range(count):
         ahead, value, place = np.int32(0), values[n], places[n]
-        for m in range(count):
+        for m in range(len(values)):
             before = (values[m] > value) | ((values[m] == value) & (places[m] < place))
             ahead = np.int32(ahead + np.int32(before))
         if ahead < len(out):
@@ -150,31 +160,34 @@ def _bar(row: ndarray, length: int) -> float:
     """A score that at least `length` items reach and few more pass, or else −∞.
 
     Stripe s holds the items s, s + 256 and so on. If `length` stripes have a maximum that reaches
-    a score, so many items do. With 100 of 256 stripes, about 127 items are left to sort.
+    a score, so many items do. With 100 of 256 stripes, about 135 items are left to sort.
     """
-    highest = np.full(_STRIPES, -np.inf, row.dtype)
-    for start in range(0, len(row), _STRIPES):
-        part = row[start : start + _STRIPES]
-        for n in range(len(part)):
-            highest[n] = part[n] if part[n] > highest[n] else highest[n]
-    low, high = row.dtype.type(-np.inf), row.dtype.type(np.inf)
-    for value in highest:
-        if low < value <= high:
-            if _count_at_least(highest, value) >= length:
-                low = value
-            else:
-                high = value
-    return low
+    highest = np.full(STRIPES, -np.inf, row.dtype)
+    raise_to_maxima(highest, row)
+    bar = row.dtype.type(-np.inf)
+    for n in range(0, STRIPES, 8):  # trying them all would cost more than it saves
+        enough = _count_at_least(highest, highest[n]) >= length
+        bar = highest[n] if enough & (highest[n] > bar) else bar
+    return bar
 
 
 @jit
-def _above(row: ndarray, bar: float, found: ndarray) -> int:
-    """Writes the items that score above `bar` to `found`, and counts them."""
-    count = 0
+def _above(row: ndarray, bar: float, found: ndarray, masks: ndarray) -> int:
+    """Writes the items that score above `bar` to `found`, and counts them.
+
+    Which pieces of the row have one cannot be foreseen, so they are listed without a branch.
+    """
+    filled = count = 0
     for start in range(0, len(row), MASK_BITS):
         mask = mask_above(row, start, bar)
-        while mask:
-            found[count] = start + lowest_bit(mask)
-            count += 1
-            mask &= mask - 1
+        masks[filled, 0], masks[filled, 1] = start, mask
+        filled += mask != 0
+    while filled:  # each round takes one item from every piece that has any left
+        pieces, filled = filled, 0
+        for n in range(pieces):
+            start, mask = masks[n, 0], masks[n, 1]
+            found[count + n] = start + lowest_bit(mask)
+            masks[filled, 0], masks[filled, 1] = start, mask & (mask - 1)
+            filled += mask & (mask - 1) != 0
+        count += pieces
     return count

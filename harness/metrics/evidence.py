@@ -104,7 +104,8 @@ class Evidence:
 
 def _cells(users: np.ndarray, lists: np.ndarray, items: int) -> np.ndarray:
     """The place of each listed item in a flattened (groups, items)."""
-    return ((users.astype(np.int64) % GROUPS * items)[:, None] + lists)[lists != NO_ITEM]
+    cells = (users.astype(np.int64) % GROUPS * items)[:, None] + lists
+    return cells[lists != NO_ITEM] if (lists[:, -1] == NO_ITEM).any() else cells.ravel()
 
 
 def count_shown(users: np.ndarray, lists: np.ndarray, items: int) -> dict[str, np.ndarray]:

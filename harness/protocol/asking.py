@@ -22,7 +22,8 @@ from harness.errors import FitError
 from harness.kernels.ranking import multiply_lists
 
 NAN_SCORE = "the model scored NaN. If its training diverged, lower its learning rate"
-_PAIRS_AT_ONCE = 1 << 22  # as float32, they stay in a processor's last cache
+_PAIRS_AT_ONCE = 1 << 22
+_PRODUCTS_AT_ONCE = 1 << 21  # they stay in a processor's last cache until they are ranked
 _GPU_PAIRS_AT_ONCE = 1 << 25
 _FEWEST_ROWS = 32  # of a matrix product, which is slow with fewer
 _VECTORS_AT_ONCE = 1 << 13
@@ -105,7 +106,7 @@ class Scores:
             for rows in _slices(len(self.users), max(1, _GPU_PAIRS_AT_ONCE // len(self.items))):
                 yield rows, self.users[rows] @ cast(torch.Tensor, self.items).T
         else:
-            step = min(len(self.users), max(_FEWEST_ROWS, _PAIRS_AT_ONCE // len(self.items)))
+            step = min(len(self.users), max(_FEWEST_ROWS, _PRODUCTS_AT_ONCE // len(self.items)))
             out = np.empty((step, len(self.items)), self.users.dtype)
             for rows in _slices(len(self.users), step):
                 users = self.users[rows]
