@@ -107,7 +107,7 @@ def test_files_of_one_name_in_two_sweeps_do_not_mix(tmp_path):
     ("old", "new", "message"),
     [
         ("class Neighbours", "class Neighbors", "Did you mean 'Neighbors'"),
-        ("(contract.PlainModel)", "", "subclasses PlainModel or StackedModel"),
+        ("(contract.PlainModel)", "", "subclasses PlainModel, StackedModel"),
         ("def fit", "def train", "still has to define fit"),
         ("import numpy", "import numpi", r"No module named 'numpi' \(.*idea\.py, line 3\)"),
         ("shrink: float", "shrink float", r"SyntaxError.*line 14"),

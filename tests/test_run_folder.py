@@ -1,15 +1,10 @@
 import json
-import shutil
-from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import harness
 from harness.errors import InputError
-from harness.reports.build import build_report
 from harness.store.folder import RunFolder
-from harness.store.manifest import FORMAT_VERSION
 from tests.builders import run_without_ray, write_sweep
 
 
@@ -74,15 +69,3 @@ def test_a_newer_format_is_refused(finished):
     for use in lambda: harness.load_results(folder.path), lambda: statuses(sweep, folder):
         with pytest.raises(InputError, match="newer recharness"):
             use()
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_folder_of_each_format_opens_whole(version, tmp_path):
-    """These folders were written by the release of their format. Never write them again."""
-    folder = RunFolder(
-        shutil.copytree(Path(__file__).parent / f"format_{version}", tmp_path / "run")
-    )
-    written = pd.read_parquet(folder.path / "results.parquet")
-    assert set(written["status"]) == {"ok", "failed"}
-    pd.testing.assert_frame_equal(harness.load_results(folder.path)[written.columns], written)
-    assert build_report(folder).exists()

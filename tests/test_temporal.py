@@ -112,7 +112,7 @@ def test_rows_after_the_cut_change_no_weight():
     other = rows.assign(item=rows["item"].mask(late, np.roll(rows["item"], 5)))
     found = []
     for frame in rows, other:
-        data = load_dataset(DatasetEntry(name="x", interactions=frame), keep_first=True)
+        data = load_dataset(DatasetEntry(name="x", interactions=frame), temporal=True, cut=cut)
         protocol = {"split": "temporal", "cut": cut}
         fits = [make_fit(data, "gmf", r, protocol, dim=4, epochs=2) for r in (0, 1)]
         found.append((data.fingerprint, train(data, *fits)[1]))

@@ -1,7 +1,7 @@
 """The schema of a sweep's `protocol` block."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +11,7 @@ from pydantic import (
     Field,
     PlainValidator,
     PositiveInt,
+    TypeAdapter,
     field_validator,
     model_validator,
 )
@@ -22,6 +23,7 @@ from harness.metrics.definitions import METRICS
 from harness.metrics.evidence import KEPT_CUTOFFS, LIST_LENGTH
 from harness.metrics.own import is_own, load_own_metric, metric_file, metric_name
 
+_COUNT = TypeAdapter(PositiveInt)
 _USUAL_CUTOFF = 10
 _USUAL_METRICS = {"ranking": ["hr", "ndcg"], "rating": ["rmse", "mae"]}
 
@@ -29,8 +31,9 @@ _USUAL_METRICS = {"ranking": ["hr", "ndcg"], "rating": ["rmse", "mae"]}
 def _as_count_or_all(value: Any) -> int | str:
     if isinstance(value, str) and value.lower() == "all":
         return "all"
-    if str(value).removesuffix(".0").isdecimal() and float(value) > 0:
-        return int(float(value))
+    if not isinstance(value, bool):
+        with suppress(ValueError):
+            return _COUNT.validate_python(value)
     raise ValueError(f"expected a whole number above 0, or all, not {value!r}")
 
 
@@ -63,7 +66,7 @@ class Protocol(Section):
     @field_validator("cut", mode="before")
     @classmethod
     def _is_a_time(cls, cut: Any) -> int | datetime | None:
-        if cut is None or type(cut) is int:
+        if cut is None or (isinstance(cut, int) and not isinstance(cut, bool)):
             return cut
         try:
             return datetime.fromisoformat(str(cut))

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from harness.config.section import Section
+from harness.config.section import Section, as_switch
 from harness.config.space import Space
 
 
@@ -24,4 +24,5 @@ class ModelSearch(Section):
 
 
 def as_model_search(value: Any) -> Any:
+    value = as_switch(value)
     return {"enabled": value} if isinstance(value, bool) else value

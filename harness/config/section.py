@@ -18,8 +18,16 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def as_switch(value: Any) -> Any:
+    """For a key that takes other values beside true and false, which pydantic reads by itself."""
+    words = {"yes": True, "on": True, "no": False, "off": False}
+    return words.get(value.lower(), value) if isinstance(value, str) else value
+
+
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
 
     @classmethod
     def parse(cls, data: Any, where: str) -> Self:
@@ -40,7 +48,7 @@ class Section(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _refuse_switch_for_number(cls, value: Any, info: ValidationInfo) -> Any:
-        # YAML reads `yes` and `on` as true, which pydantic would take for 1.
+        # Pydantic would take true for 1.
         wanted = cls.model_fields[str(info.field_name)].annotation
         if isinstance(value, bool) and wanted in (int, float):
             raise ValueError(f"expected a number, not {str(value).lower()}")

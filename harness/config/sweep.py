@@ -1,6 +1,7 @@
 """The schema of a sweep file. Models' parameters are checked later, against the models."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -19,7 +20,7 @@ from harness.config.protocol import Protocol
 from harness.config.published import Published
 from harness.config.report import ReportOptions
 from harness.config.search import ModelSearch, SearchOptions, as_model_search
-from harness.config.section import Section, as_list
+from harness.config.section import Section, as_list, as_switch
 from harness.errors import InputError
 
 _MOST_VALUES = 10_000
@@ -45,7 +46,7 @@ Values = Annotated[
 
 class ModelEntry(Section):
     name: str
-    label: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    label: Annotated[str, Field(min_length=1)] | None = None
     params: dict[str, Any] = {}
     search: Annotated[ModelSearch, BeforeValidator(as_model_search)] = ModelSearch()
 
@@ -60,7 +61,7 @@ class Resources(Section):
     memory_gb: PositiveFloat = 8
     fit_minutes: PositiveFloat | None = None
     cohort_size: PositiveInt | None = None
-    compile: Literal["auto", True, False] = "auto"
+    compile: Annotated[Literal["auto", True, False], BeforeValidator(as_switch)] = "auto"
 
     def check(self, cores: int, gpus: int) -> None:
         """Ray would leave a request that it cannot meet waiting for ever."""
@@ -70,7 +71,7 @@ class Resources(Section):
 
 
 class Sweep(Section):
-    name: Annotated[str, Field(coerce_numbers_to_str=True)]
+    name: str
     protocol: Protocol
     datasets: Annotated[
         list[Annotated[DatasetEntry, BeforeValidator(_as_entry)]],
@@ -91,6 +92,7 @@ class Sweep(Section):
     keep: Annotated[list[Literal["lists", "models"]], BeforeValidator(as_list)] = []
     report: ReportOptions = ReportOptions()
     published: list[Published] = []
+    paths_from: Path | None = None  # where relative paths start, if not at the sweep file
 
     @field_validator("name")
     @classmethod

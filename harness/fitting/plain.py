@@ -11,10 +11,11 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from harness.contract import Context, Params, PlainModel, Scorer, Selection
+from harness.contract import Context, Params, PlainModel, Scorer, Selection, TorchModel
 from harness.contract.isolation import isolated
 from harness.data.dataset import Dataset
 from harness.data.schema import Interactions
+from harness.engine.loop import Looped
 from harness.engine.trainer import Position
 from harness.errors import FitError, InputError
 from harness.fitting.outcomes import (
@@ -50,7 +51,7 @@ class PlainFit:
         self, fit: Fit, judge: Judge, device: torch.device, heartbeat: Heartbeat = ignore_heartbeat
     ) -> None:
         self.fit, self.judge, self.device, self.heartbeat = fit, judge, device, heartbeat
-        self.kind = cast(type[PlainModel], fit.recipe.model)
+        self.kind = cast(type[PlainModel | TorchModel], fit.recipe.model)
         self.began, self.validating = perf_counter(), 0.0
         self.rows_before, self.pass_rows, self.position = 0, 0, Position(0, False)
         self.scores: list[float] = []
@@ -74,7 +75,8 @@ class PlainFit:
             judge.order,
             judge.unseen_items_exist,
         )
-        return self.kind(params.model_copy(deep=True), deepcopy(judge.schema), context)
+        given = params.model_copy(deep=True), deepcopy(judge.schema), context
+        return Looped(self.kind, *given) if issubclass(self.kind, TorchModel) else self.kind(*given)
 
     def _train(self) -> tuple[PlainModel, Training]:
         split, refit = self.judge.split, self.judge.protocol.refit

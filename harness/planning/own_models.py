@@ -8,7 +8,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
-from harness.contract import MiniBatchParams, Model, Params, PlainModel, RankingParams, StackedModel
+from harness.contract import (
+    MiniBatchParams,
+    Model,
+    Params,
+    PlainModel,
+    RankingParams,
+    StackedModel,
+    TorchModel,
+)
 from harness.contract.base import nearest_definitions
 from harness.errors import InputError, suggest
 from harness.store.table import RESERVED_COLUMNS
@@ -43,13 +51,13 @@ def load_own_model(name: str, folder: Path, where: str) -> type[Model]:
     offered = {
         key: value
         for key, value in vars(module).items()
-        if inspect.isclass(value) and issubclass(value, PlainModel | StackedModel)
+        if inspect.isclass(value) and issubclass(value, PlainModel | StackedModel | TorchModel)
     }
     if class_name not in offered:
         own = [key for key, value in offered.items() if not value.__module__.startswith("harness.")]
         raise InputError(
-            f"{where}: there is no class '{class_name}' that subclasses PlainModel or StackedModel "
-            f"from harness.contract. {suggest(class_name, own)}"
+            f"{where}: there is no class '{class_name}' that subclasses PlainModel, StackedModel "
+            f"or TorchModel from harness.contract. {suggest(class_name, own)}"
         )
     if problem := _breach(offered[class_name]):
         raise InputError(f"{where}: {problem}.")
@@ -94,6 +102,8 @@ def _breach(model: type[Model]) -> str | None:
         return f"it still has to define {', '.join(sorted(vars(model)['__abstractmethods__']))}"
     if model.task not in ("ranking", "rating"):
         return f"its task must be 'ranking' or 'rating', not {model.task!r}"
+    if issubclass(model, TorchModel) and (problem := model.breach()):
+        return problem
     methods = nearest_definitions(model, "score", "score_catalogue")
     if issubclass(model, PlainModel) and "score" not in methods:
         if model.task == "rating":

@@ -57,9 +57,10 @@ def load_sweep(
     where = f"{path} (with --set)" if overrides else str(path)
     raw = with_overrides(read_sweep(path), overrides)
     sweep = Sweep.parse(raw, where)
+    base = path.parent / (sweep.paths_from or Path()).expanduser()
     forget_own_models()
-    models = {m.shown: find_model(m.name, f"{where}: models", path.parent) for m in sweep.models}
-    studies = _resolve(sweep, models, path.parent, where)
+    models = {m.shown: find_model(m.name, f"{where}: models", base) for m in sweep.models}
+    studies = _resolve(sweep, models, base, where)
     if not any(key.partition(".")[0] == "models" for key in overrides):
         _check_names(sweep.report.labels, set(models), f"{where}: report: the sweep has no model")
     if demo:  # after the checks above, so that a demo also vouches for the full sweep
@@ -78,7 +79,7 @@ def load_sweep(
             "params": sweep.params | {k: v for k, v in smaller.items() if k in known},
         }
         sweep = Sweep.parse(with_overrides(raw | small, overrides), where)
-        studies = _resolve(sweep, models, path.parent, where)
+        studies = _resolve(sweep, models, base, where)
     return sweep, studies
 
 

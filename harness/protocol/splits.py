@@ -1,19 +1,20 @@
 """Divides a data set's interactions into training, validation and test rows."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from harness.config.protocol import Protocol
 from harness.data.dataset import Dataset
 from harness.data.schema import Interactions
+from harness.data.temporal import TEST_SHARE, cut_by_share, settle_cut
 from harness.errors import InputError
 from harness.metrics import first_rows
 from harness.protocol.history import VALIDATION_DRAW
 from harness.protocol.streams import Streams
-from harness.protocol.temporal import cut_by_share, cut_in_units
 
-TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1  # of all rows, and of those that the test leaves
+VALIDATION_SHARE = 0.1  # of the rows that the test leaves
 _FEWEST_RATINGS = 10
 _FEWEST_INTERACTIONS = 3  # of a user: one each to train, validate and test
 # By default, validation on the full catalogue scores so many pairs, and at least so many users.
@@ -51,8 +52,9 @@ def settle_protocol(protocol: Protocol, dataset: Dataset, name: str) -> tuple[Pr
         # Pooled over a user's several test items, they may be too many to draw for validation.
         one_each = len(dataset.negatives) == tested
         changes["candidates"] = dataset.negatives.shape[1] if one_each else protocol.negatives
-    if split == "temporal" and protocol.cut is not None:
-        changes["cut"] = cut_in_units(protocol.cut, _times(rows), name)
+    if split == "temporal":
+        known = dataset.cut
+        changes["cut"] = settle_cut(protocol.cut, _times(rows), name) if known is None else known
     protocol = protocol.changed(f"{name}: protocol", changes)
     if protocol.validation_users is None:
         sample = max(_FEWEST_VALIDATED, _VALIDATED_PAIRS // len(dataset.schema.items))
@@ -82,7 +84,7 @@ def _check_temporal(dataset: Dataset, protocol: Protocol, name: str) -> list[str
                 f"{name}: the cut in time leaves no {purpose} row{who}. Set protocol.cut, "
                 f"{'lower protocol.candidates, ' * bool(who)}or use another split."
             )
-    cut = _test_cut(rows, protocol)
+    cut = cast(int, protocol.cut)
     notes = [f"the {len(rows) - len(split.known):,} rows from time {cut} on are held out"]
     late = np.unique(rows.user[_times(rows) >= cut])
     new = np.setdiff1d(late, split.known.user[first_rows(split.known.user)]).size
@@ -181,10 +183,6 @@ def _times(rows: Interactions) -> np.ndarray:
     return rows.time
 
 
-def _test_cut(rows: Interactions, protocol: Protocol) -> int:
-    return protocol.cut if isinstance(protocol.cut, int) else cut_by_share(_times(rows), TEST_SHARE)
-
-
 def _split_in_time(dataset: Dataset, protocol: Protocol) -> Split:
     """Nothing is drawn, so every repeat has the same rows."""
 
@@ -198,7 +196,7 @@ def _split_in_time(dataset: Dataset, protocol: Protocol) -> Split:
             held &= ~(new | crowded)[rows.user]
         return before, rows.take(held)
 
-    known, test = divide(dataset.interactions, _test_cut(dataset.interactions, protocol))
+    known, test = divide(dataset.interactions, cast(int, protocol.cut))
     train, validation = divide(known, cut_by_share(_times(known), VALIDATION_SHARE))
     return Split(train, validation, known, test)
 
