@@ -1,4 +1,8 @@
-"""A real cluster of two nodes, each with two cores and a logical GPU. The tests run in order."""
+"""A real cluster, which grows and shrinks as the tests run in order.
+
+Its head has no cores. A node on another host joins with two cores and a logical GPU, and then one
+on the head's host, with two cores and a GPU that torch cannot use.
+"""
 
 import os
 import secrets
@@ -13,14 +17,21 @@ import pandas as pd
 import pytest
 
 import harness
+from benchmarks.kills import without_timings
 from tests.builders import run_without_ray, write_sweep
 from tests.hosts import Host, require_namespaces, wait_until
-from tests.test_ray import numbers
+from tests.test_machines import ONE_UNUSABLE_CARD
 
 ROOT = Path(__file__).parent.parent
 HEAD, WORKER = "10.77.0.1", "10.77.0.2"
 ADDRESS = f"{HEAD}:6379"
 SLOW = {"dim": 8, "epochs": 40, "patience": 40, "batch_size": 64}
+
+
+def start_node(host, *role, cores=2, gpus=1):
+    size = [f"--num-cpus={cores}", f"--num-gpus={gpus}", "--object-store-memory=100000000"]
+    role = role or [f"--address={ADDRESS}"]
+    assert host.ray("start", *role, *size, f"--node-ip-address={host.address}").wait(120) == 0
 
 
 @pytest.fixture(scope="module")
@@ -43,12 +54,15 @@ def cluster(tmp_path_factory):
                 "RAY_AUTH_TOKEN": token,
                 "CUDA_VISIBLE_DEVICES": "77",  # not a real one
             }
-        own = ["--head", "--port=6379", f"--temp-dir={scratch}", f"--dashboard-host={HEAD}"]
-        for host, role in (head, own), (worker, [f"--address={ADDRESS}"]):
-            size = ["--num-cpus=2", "--num-gpus=1", "--object-store-memory=100000000"]
-            assert (
-                host.ray("start", *role, *size, f"--node-ip-address={host.address}").wait(120) == 0
-            )
+        start_node(
+            head,
+            "--head",
+            "--port=6379",
+            f"--temp-dir={scratch}",
+            f"--dashboard-host={HEAD}",
+            cores=0,
+            gpus=0,
+        )
         yield SimpleNamespace(head=head, worker=worker, work=work)
     finally:
         head.kill()
@@ -60,35 +74,47 @@ def start_run(cluster, name, **keys):
     (folder := cluster.work / name).mkdir()
     sweep = write_sweep(folder, **keys)
     command = [sys.executable, "-m", "harness.run", sweep, "--out", folder / "run", "--no-report"]
-    return cluster.head.start(*command, "--address", ADDRESS, cwd=ROOT), sweep, folder / "run"
+    with (folder / "messages").open("w") as messages:
+        run = cluster.head.start(*command, "--address", ADDRESS, cwd=ROOT, stderr=messages)
+    return run, sweep, folder / "run"
+
+
+def messages_of(out):
+    return out.with_name("messages").read_text()
 
 
 def assert_equal_to_a_local_run(sweep, out):
     results = pd.read_parquet(out / "results.parquet")
     local = run_without_ray(sweep, out.with_name("local")).preview()
-    pd.testing.assert_frame_equal(numbers(results), numbers(local))
+    pd.testing.assert_frame_equal(without_timings(results), without_timings(local))
     assert len(list(out.glob("fits/*"))) == len(results) == results["fit_id"].nunique()
     return results
 
 
-def test_both_nodes_and_all_gpus_work_with_no_shared_files(cluster):
+def test_the_only_worker_joins_late_and_shares_no_files(cluster):
     assert "pyproject.toml" not in cluster.worker.shell(f"ls {ROOT} {cluster.work}")
-    own = {"name": f"{ROOT}/examples/stacked_model.py:Distance", "params": SLOW}
-    models = [own, {"name": "ials", "params": {"iterations": 300}}]
-    keys = {
-        "grid": {"dim": [4, 8]},
-        "repeats": 8,
-        "resources": {"cohort_size": 2, "compile": False},
-    }
-    run, sweep, out = start_run(cluster, "mixed", models=models, **keys)
-    assert run.wait(300) == 0
+    own = {"name": f"{ROOT}/examples/stacked_model.py:Distance", "params": {"dim": 8, "epochs": 2}}
+    run, sweep, out = start_run(cluster, "late", models=[own], resources={"gpus": 1})
+    wait_until(lambda: run.poll() is not None or "Waiting for a node" in messages_of(out))
+    start_node(cluster.worker)
+    assert run.wait(300) == 0, messages_of(out)
     results = assert_equal_to_a_local_run(sweep, out)
-    places = results.fillna({"gpu": "none"}).value_counts(["model", "node", "gpu"]).index
-    assert set(places) == {
-        (model, node, gpu)
-        for node in (HEAD, WORKER)
-        for model, gpu in [("Distance", "77"), ("ials", "none")]
-    }
+    assert set(zip(results["node"], results["gpu"], strict=True)) == {(WORKER, "77")}
+
+
+def test_a_search_runs_on_two_nodes_and_an_unusable_card_gets_no_work(cluster):
+    (site := cluster.work / "site").mkdir()
+    (site / "sitecustomize.py").write_text(ONE_UNUSABLE_CARD)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(cluster.head.environment, "PYTHONPATH", str(site))
+        start_node(cluster.head)
+    models = [{"name": "gmf", "params": {"dim": 8, "epochs": 2}, "search": False}, "itemknn"]
+    run, sweep, out = start_run(cluster, "search", models=models, search={"trials": 24}, repeats=4)
+    assert run.wait(300) == 0, messages_of(out)
+    assert f"The GPUs of the node {HEAD} are left out. GPU 77: " in messages_of(out)
+    on_gpu = assert_equal_to_a_local_run(sweep, out).query("model == 'gmf'")
+    assert set(zip(on_gpu["node"], on_gpu["gpu"], strict=True)) == {(WORKER, "77")}
+    assert set(pd.read_parquet(out / "candidates", columns=["node"])["node"]) == {HEAD, WORKER}
 
 
 def test_a_job_runs_unless_its_output_would_be_lost(cluster):
@@ -111,12 +137,12 @@ def test_a_job_runs_unless_its_output_would_be_lost(cluster):
     assert harness.load_results(cluster.work / "kept")["status"].tolist() == ["ok", "ok"]
 
 
-def test_a_node_killed_midway_costs_no_fit_and_duplicates_none(cluster):
-    resources = {"gpus": 0, "cohort_size": 2, "compile": False}
+def test_the_last_gpu_node_killed_midway_costs_no_fit_and_duplicates_none(cluster):
+    resources = {"cohort_size": 2, "compile": False}
     models = [{"name": "gmf", "params": SLOW}]
-    run, sweep, out = start_run(cluster, "killed", models=models, repeats=32, resources=resources)
-    wait_until(lambda: any(out.glob("fits/*")) and WORKER in set(harness.load_results(out)["node"]))
+    run, sweep, out = start_run(cluster, "killed", models=models, repeats=24, resources=resources)
+    wait_until(lambda: any(out.glob("fits/*.parquet")))
     cluster.worker.crash()
-    assert len(list(out.glob("fits/*"))) < 32 - 8
-    assert run.wait(300) == 0
-    assert len(assert_equal_to_a_local_run(sweep, out)) == 32
+    assert run.wait(300) == 0, messages_of(out)
+    results = assert_equal_to_a_local_run(sweep, out)
+    assert (len(results), set(results["node"])) == (24, {HEAD, WORKER})

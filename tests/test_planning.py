@@ -4,15 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import harness
 from harness.config.sweep import Resources
 from harness.errors import InputError
 from harness.planning.fits import Fit
-from harness.planning.forecast import Forecast
 from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Node
-from tests.builders import make_fit, synthetic
-
-TWO_CORES = {"cpu": 2, "cuda": 0}
+from tests.builders import make_fit, synthetic, write_sweep
 
 
 def sweep_fits(repeats, **sizes):
@@ -79,48 +77,37 @@ def take(scheduler, *nodes):
 
 
 def test_every_device_gets_work_and_so_does_a_node_that_joins():
-    scheduler = Scheduler(sweep_fits(400, interactions=100_000), (), Resources())
+    scheduler = Scheduler(sweep_fits(400, interactions=100_000, row_seconds=1e-6), (), Resources())
     assert [trial.device for trial in take(scheduler, Node(2))] == ["cpu"] * 3  # one waits
     joined = take(scheduler, Node(2), Node(4, gpus=2))
     assert [trial.device for trial in joined] == ["cuda"] * 3 + ["cpu"] * 2
     assert {fit.recipe.label for trial in joined[3:] for fit in trial.fits} == {"Popularity"}
 
 
-def test_resources_limit_the_work_and_too_many_are_refused():
-    fits, node = sweep_fits(400, interactions=100_000), Node(8, gpus=2)
+def test_resources_limit_the_work_and_more_than_this_machine_has_are_refused(tmp_path):
+    fits, node = sweep_fits(400, interactions=100_000, row_seconds=1e-6), Node(8, gpus=2)
     limited = take(Scheduler(fits, (), Resources(cpus=3, gpus=1)), node)
     assert [trial.device for trial in limited] == ["cuda", "cpu", "cpu"]
     for key in ("cpus", "gpus"):
-        with pytest.raises(InputError, match=f"resources.{key} is 9"):
-            take(Scheduler(fits, (), Resources(**{key: 9})), node)
+        with pytest.raises(InputError, match=f"resources.{key} is 9999"):
+            harness.run_sweep(write_sweep(tmp_path, resources={key: 9999}), dry_run=True)
 
 
 @pytest.mark.parametrize("node", [Node(2), Node(2, gpus=1)])
-def test_a_fit_that_takes_its_worker_down_ends_up_alone(node):
+@pytest.mark.parametrize("place", [2, 17], ids=["stacked", "plain"])
+def test_only_the_fit_that_takes_its_worker_down_is_given_up(node, place):
     fits = sweep_fits(8)
-    deadly, finished, lost = fits[2], [], []
+    deadly, finished, lost = fits[place], set(), []
     scheduler = Scheduler(fits, (), Resources())
     while trial := scheduler.next_trial([node]):
         before = trial.fits[: trial.fits.index(deadly)] if deadly in trial.fits else trial.fits
-        finished += before
-        lost += scheduler.ended(trial, {fit.id for fit in before})
-    assert lost == [deadly]
-    assert sorted(fit.id for fit in finished) == sorted(f.id for f in fits if f is not deadly)
+        finished.update(before)
+        lost += scheduler.lost(trial, {fit.id for fit in before})
+    assert (lost, finished) == ([deadly], set(fits) - {deadly})
 
 
-def test_the_forecast_follows_the_measured_pace_and_length():
-    recipe = sweep_fits(1)[0].recipe
-    fits = [Fit(recipe, repeat) for repeat in range(10)]
-    forecast = Forecast.of(fits)
-    assert forecast.seconds_left(TWO_CORES) == pytest.approx(5 * recipe.expected_seconds)
-    forecast.advance(fits[0], recipe.expected_rows // 2, 50)
-    assert forecast.seconds_left(TWO_CORES) == pytest.approx(950 / 2)
-    forecast.finish(fits[0], recipe.expected_rows // 2, 50)
-    assert forecast.seconds_left(TWO_CORES) == pytest.approx(9 * 50 / 2, rel=1e-3)
-
-
-def test_the_forecast_counts_what_a_fit_is_known_to_need_beyond_the_guess():
-    (fit, *_) = sweep_fits(1)
-    forecast, rows = Forecast.of([fit]), fit.recipe.expected_rows
-    forecast.advance(fit, rows, 50, fewest_rows=3 * rows)
-    assert forecast.seconds_left(TWO_CORES) == pytest.approx(100)
+def test_a_lost_stack_is_first_tried_again_as_it_was():
+    scheduler = Scheduler(sweep_fits(8), (), Resources(cohort_size=4))
+    first = scheduler.next_trial([Node(1)])
+    assert scheduler.lost(first, {first.fits[0].id}) == []
+    assert scheduler.next_trial([Node(1)]).cohorts == first.cohorts

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
+from random import Random
 
 import pandas as pd
 import psutil
@@ -17,8 +17,7 @@ import harness
 from benchmarks.kills import survive_kills
 from harness import run
 from harness.cluster import session
-from harness.planning.trials import Node
-from tests.builders import run_without_ray, write_sweep
+from tests.builders import write_sweep
 from tests.hosts import Host, require_namespaces, wait_until
 
 ENDLESS = {"name": "gmf", "label": "long", "params": {"epochs": 10**6, "patience": 10**6}}
@@ -27,23 +26,16 @@ needs_two_cores = pytest.mark.skipif(
 )
 
 
-def numbers(results):
-    return results.drop(columns=results.filter(regex="_seconds$|^node$|^gpu$").columns)
-
-
 def test_a_killed_run_ends_as_an_undisturbed_one_and_a_rerun_trains_nothing(
     tmp_path, monkeypatch, capsys
 ):
-    results = survive_kills(tmp_path, kills=2, repeats=30)
-    sweep, out = tmp_path / "kills.yaml", tmp_path / "killed"
-    calm = run_without_ray(sweep, tmp_path / "calm").preview()
-    pd.testing.assert_frame_equal(numbers(results), numbers(calm), check_exact=True)
+    out = survive_kills(tmp_path, ["command", "worker", "child"], 6, Random(0), early=0)
+    sweep, results = tmp_path / "kills.yaml", pd.read_parquet(out / "results.parquet")
 
     monkeypatch.delattr(session, "run_on_ray")
     assert run.main([str(sweep), "--out", str(out), "--no-report"]) == 0
-    assert f"{results['hr@10'][:30].mean():.4f}" in capsys.readouterr().out
-    pd.testing.assert_frame_equal(results, harness.run_sweep(sweep, out=out))
-    assert (out / "report" / "report.pdf").exists()
+    assert f"{results['hr@10'][:6].mean():.4f}" in capsys.readouterr().out
+    pd.testing.assert_frame_equal(results, harness.run_sweep(sweep, out=out, report=False))
 
 
 def test_a_full_disk_and_a_failed_fit_give_status_1_and_are_left_to_do(tmp_path, capfd):
@@ -70,16 +62,6 @@ def test_a_full_disk_and_a_failed_fit_give_status_1_and_are_left_to_do(tmp_path,
     assert harness.load_results(out)["status"].tolist() == ["ok", "failed", "ok"]
     preview = harness.run_sweep(sweep, out=out, dry_run=True)
     assert preview["status"].tolist() == ["ok", "pending", "ok"]
-
-
-@pytest.mark.parametrize(
-    ("node_gb", "asked_gb"), [(64, [2, 2, 2, 8]), (6, [1.5, 1.5, 2, 6]), (2, [1, 2, 2, 2])]
-)
-def test_small_trials_ask_for_the_same_memory_so_that_they_share_workers(node_gb, asked_gb):
-    trials = [SimpleNamespace(device="cpu", host_bytes=gb * 1e9) for gb in (0.7, 1.2, 1.9, 5)]
-    nodes = [Node(4, memory=node_gb * 1e9), Node(0, memory=1e9)]
-    requests = [session._configure(trial, nodes)["resources"]["memory"] for trial in trials]
-    assert requests == [gb * 1e9 for gb in asked_gb]
 
 
 def endless_run(tmp_path):

@@ -55,7 +55,7 @@ class Display:
         status += f" ({ledger.failed:,} failed)" if ledger.failed else ""
         status += f", {ended:,} of {budget:,} candidates" if budget else ""
         status += f", {spell_duration(now - self.began)} elapsed"
-        status += f", about {spell_duration(ledger.seconds_left())} left"
+        status += f", about {spell_duration(max(1, ledger.seconds_left()))} left"
         if self.animated:
             lines = Text("\n".join(["", status, *(f"  {line}" for line in self.doing())]))
             bar = ProgressBar(ledger.total + budget, ledger.done + ended, width=50)
@@ -89,6 +89,8 @@ class Display:
 
 def _stage(progress: Progress) -> str:
     position = progress.position
+    if progress.tested is not None:
+        return f": test, {progress.tested:.0%}"
     if not position.epoch:
         return ""
     return f": {'refit, ' * position.refitting}epoch {position.epoch}"

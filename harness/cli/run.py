@@ -31,7 +31,7 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="run one repeat in this process, uncompiled and without Ray, and show tracebacks",
     )
-    add("--dry-run", action="store_true", help="check and show the plan, and train nothing")
+    add("--dry-run", action="store_true", help="show the plan and its cost, and train nothing")
     add("--no-report", action="store_true", help="skip the PDF and the figures")
     return parser
 
@@ -56,9 +56,10 @@ def _run(options: argparse.Namespace) -> int:
     summary.print_datasets(run.manifest)
     if options.dry_run:
         summary.print_plan(run.manifest, run.preview(), run.folder.path)
+        summary.print_outlook(run.outlook())
         return OK
     results = run.execute(not options.no_report, Display)
-    summary.print_results(run.manifest, results)
+    summary.print_results(run.manifest, results, run.folder)
     print(f"Results: {run.folder.path / 'results.parquet'}")
     if not options.no_report:
         print(f"Report:  {run.folder.path / 'report' / 'report.pdf'}")

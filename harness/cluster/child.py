@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from harness.fitting.trial import WORKER_ENVIRONMENT
+from harness.errors import InputError
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -27,15 +28,20 @@ _ALWAYS = {
     "TUNE_MAX_PENDING_TRIALS_PG": str(10**6),
 }
 _STOP_SECONDS = 10
+_SCRATCH_BYTES = 200e6  # for Ray's logs, beside the data sets
 
 
-def _environment(local: bool) -> dict[str, str]:
+def _environment(cards: list[str] | None) -> dict[str, str]:
     paths = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
     found = {**os.environ, **_ALWAYS, "PYTHONPATH": paths}
-    if local:
+    if cards is not None:
         for name in ("RAY_ADDRESS", "RAY_JOB_CONFIG_JSON_ENV_VAR"):
             found.pop(name, None)
-        found |= WORKER_ENVIRONMENT | {
+        found |= {
+            "CUDA_VISIBLE_DEVICES": ",".join(cards),
+            "OMP_NUM_THREADS": "1",
+            # There is room for this run, however full the disk is as a share of its size.
+            "RAY_local_fs_capacity_threshold": "1",
             # Ray would otherwise listen on every interface, and look up its address by public DNS.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             # Tune's workers have an environment of their own, and cannot use those started ahead.
@@ -48,12 +54,36 @@ def _environment(local: bool) -> dict[str, str]:
     return found
 
 
+def _has_room(place: str, needed: float) -> bool:
+    return place.isascii() and os.access(place, os.W_OK) and shutil.disk_usage(place).free > needed
+
+
+def _scratch_parent(needed: float) -> str:
+    """The first temporary folder that Ray can work in.
+
+    Its sockets live there, and a socket's path must be ASCII and at most about 100 bytes long.
+    """
+    places = list(dict.fromkeys([tempfile.gettempdir(), "/tmp", "/var/tmp"]))
+    for place in places:
+        if len(place) < 20 and _has_room(place, needed):
+            return place
+    raise InputError(
+        f"Ray needs {needed / 1e6:,.0f} MB in a temporary folder with a short ASCII path, and none "
+        f"of {', '.join(places)} will do. Make room, or set TMPDIR to another such folder."
+    )
+
+
 @contextmanager
-def driver_process(local: bool, log: Path) -> Iterator[Connection]:
-    """The pipe to the child, which ends when our end closes."""
+def driver_process(cards: list[str] | None, log: Path, data_bytes: int) -> Iterator[Connection]:
+    """The pipe to the child, which ends when our end closes.
+
+    `cards` are the GPUs of a Ray that it is to start on this machine, or None to join a cluster.
+    """
+    parent = _scratch_parent(_SCRATCH_BYTES + data_bytes * (cards is not None))
+    temporary = (
+        tempfile.gettempdir() if _has_room(tempfile.gettempdir(), _SCRATCH_BYTES) else parent
+    )
     ours, theirs = Pipe()
-    # Ray's sockets live there, and a socket's path may have little more than 100 bytes.
-    parent = None if len(tempfile.gettempdir()) < 20 else "/tmp"
     folder = tempfile.TemporaryDirectory(prefix="rh-", dir=parent, ignore_cleanup_errors=True)
     with folder as scratch:
         with theirs, log.open("wb") as output:
@@ -63,7 +93,7 @@ def driver_process(local: bool, log: Path) -> Iterator[Connection]:
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
-                env=_environment(local),
+                env=_environment(cards) | {"TMPDIR": temporary},
                 start_new_session=True,  # Ctrl-C is ours to handle: Tune would swallow it
             )
         try:

@@ -5,7 +5,6 @@ Ray that the caller has. It also keeps Ray's output off the screen. Trials, data
 through as bytes: see `session.py` for the other end.
 """
 
-import os
 import shutil
 import sys
 import time
@@ -14,30 +13,31 @@ from pathlib import Path
 from typing import Any
 
 import harness
+from harness.system import allotment
 from harness.system.collector import collector_paused, skip_last_collection
 
 with collector_paused():
+    import numpy as np
     import ray
     from ray import tune
     from ray._private import node, utils
     from ray.tune.search import Searcher
 
+    from harness.cluster.survey import Survey
     from harness.cluster.worker import Worker
 
-RETRIES = 2
+_OWN_BYTES = 1e9  # what the command, this process and Ray's daemons take, apart from the data
 
 
 class AskParent(Searcher):
-    def __init__(self, parent: Connection) -> None:
+    def __init__(self, parent: Connection, survey: Survey) -> None:
         super().__init__(metric="done", mode="max")
-        self.parent = parent
+        self.parent, self.survey = parent, survey
         self.counted_at = -1.0
 
     def suggest(self, trial_id: str) -> Any:
         if time.monotonic() - self.counted_at > 1:
-            self.counted_at = time.monotonic()
-            alive = sorted((n for n in ray.nodes() if n["Alive"]), key=lambda n: n["NodeID"])
-            self.nodes = [{"memory": 0} | entry["Resources"] for entry in alive]
+            self.nodes, self.counted_at = self.survey.nodes(), time.monotonic()
         self.parent.send(("ask", trial_id, self.nodes))
         answer = self.parent.recv()
         return Searcher.FINISHED if answer == "finished" else answer
@@ -60,19 +60,16 @@ class TellParent(tune.Callback):
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         self.parent.send(("started", trial.trial_id, None))
 
-    def on_trial_recover(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        self.parent.send(("lost", trial.trial_id, None))
-
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
     ) -> None:
         self.parent.send(("events", trial.trial_id, result.pop("events")))
-
-    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        self.parent.send(("ended", trial.trial_id, None))
+        if result["done"]:
+            death = result.pop("death", None)
+            self.parent.send(("died" if death else "ended", trial.trial_id, death))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        self.parent.send(("ended", trial.trial_id, " ".join(str(trial.get_error()).split())[-400:]))
+        self.parent.send(("lost", trial.trial_id, Path(trial.error_file).read_text()))
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -83,7 +80,7 @@ def _skip_dashboard(self: node.Node, **_: Any) -> None:
     self._webui_url = ""
 
 
-def _start_local(settings: dict[str, Any], scratch: str) -> None:
+def _start_local(settings: dict[str, Any], scratch: str, data_bytes: int) -> None:
     if not hasattr(node.Node, "start_api_server"):
         raise RuntimeError(f"Ray {ray.__version__} cannot be kept from contacting other hosts")
     node.Node.start_api_server = _skip_dashboard  # type: ignore[method-assign]
@@ -91,13 +88,14 @@ def _start_local(settings: dict[str, Any], scratch: str) -> None:
     # libraries Ray starts the small form of its agent, which the workers have to wait for.
     node.Node.start_monitor = lambda self: None  # type: ignore[method-assign]
     sys.modules["ray.dashboard.optional_deps"] = None  # type: ignore[assignment]
-    cpus = max(1, int(utils.get_num_cpus(override_docker_cpu_warning=True)))
-    if hasattr(os, "sched_getaffinity"):  # Ray ignores taskset and Slurm's allotments
-        cpus = min(cpus, len(os.sched_getaffinity(0)))
+    free = min(utils.estimate_available_memory(), allotment.memory() - _OWN_BYTES - 2 * data_bytes)
+    store = data_bytes + min(max(free / 10, 1e8), 2e9)
     ray.init(
         address="local",
-        num_cpus=min(cpus, settings["cpus"] or cpus),
+        num_cpus=settings["cpus"],
         num_gpus=settings["gpus"],
+        object_store_memory=int(store),
+        _memory=int(max(free - store, 1e9)),
         include_dashboard=False,
         _temp_dir=scratch,
     )
@@ -110,16 +108,22 @@ def _join(settings: dict[str, Any], scratch: str) -> None:
     for name, source in settings["own_code"].items():
         (code / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, code / name)
-    shipped = {"py_modules": list(map(str, code.iterdir())), "env_vars": settings["environment"]}
-    ray.init(address=settings["address"], runtime_env=shipped)
+    ray.init(address=settings["address"], runtime_env={"py_modules": [*map(str, code.iterdir())]})
 
 
-def _tune(parent: Connection, shared: bytes, scratch: str) -> None:
-    trainable = tune.with_parameters(Worker, shared=shared)  # through the object store, once
+def _request(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    others = {"ray.io/node-id": f"!in({','.join(config['avoid'])})"}
+    return tune.PlacementGroupFactory(
+        [config["bundle"]], bundle_label_selector=[others] if config["avoid"] else None
+    )
+
+
+def _tune(parent: Connection, trainable: Any, survey: Survey, scratch: str) -> None:
+    """The scheduler retries a lost trial, since it may have to plan it for other nodes."""
     tune.Tuner(
-        tune.with_resources(trainable, lambda config: config["resources"]),
+        tune.with_resources(trainable, _request),
         tune_config=tune.TuneConfig(
-            search_alg=AskParent(parent),
+            search_alg=AskParent(parent, survey),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
@@ -128,7 +132,6 @@ def _tune(parent: Connection, shared: bytes, scratch: str) -> None:
             name="trials",
             storage_path=scratch,
             callbacks=[TellParent(parent)],
-            failure_config=tune.FailureConfig(max_failures=RETRIES),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
         ),
@@ -137,14 +140,20 @@ def _tune(parent: Connection, shared: bytes, scratch: str) -> None:
 
 def main(parent: Connection, scratch: str) -> None:
     try:
-        settings, shared = parent.recv(), parent.recv_bytes()
+        # As an array, which the workers read from Ray's object store without a copy.
+        settings, data = parent.recv(), np.frombuffer(parent.recv_bytes(), np.uint8)
         try:
-            (_join if settings["address"] else _start_local)(settings, scratch)
+            if settings["address"]:
+                _join(settings, scratch)
+            else:
+                _start_local(settings, scratch, len(data))
         except Exception as error:
             parent.send(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}")
             raise
         parent.send(None)
-        _tune(parent, shared, scratch)
+        trainable = tune.with_parameters(Worker, data=data, environment=settings["environment"])
+        del data
+        _tune(parent, trainable, Survey(inspect=bool(settings["address"])), scratch)
     finally:
         ray.shutdown()
         shutil.rmtree(scratch, ignore_errors=True)  # the parent cannot, if it was killed

@@ -2,9 +2,8 @@
 
 import logging
 import pickle
-from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass
-from math import ceil, log2
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,24 @@ import torch
 
 from harness.cluster.address import check_reachable
 from harness.cluster.child import driver_process
+from harness.cluster.losses import Loss
+from harness.cluster.membership import Membership
+from harness.cluster.sharing import pack
+from harness.config.sweep import Resources
 from harness.data.dataset import Dataset
 from harness.errors import ClusterError, FitError, InputError
-from harness.fitting.outcomes import Progress, failure
+from harness.fitting.mishaps import mishap
+from harness.fitting.outcomes import Progress
 from harness.fitting.trial import WORKER_ENVIRONMENT
 from harness.planning.own_models import own_code
+from harness.planning.packing import LANES
 from harness.planning.scheduler import Scheduler
-from harness.planning.trials import Node, Trial
+from harness.planning.trials import Trial
 from harness.store.result import FitResult
+from harness.system import allotment
+from harness.system.cards import try_cards
 
 log = logging.getLogger("harness")
-_USUAL_BYTES = 2e9
 
 
 class Starting:
@@ -41,31 +47,43 @@ Event = Progress | FitResult | Starting | Lost | None
 Events = Generator[Event]
 
 
+@dataclass
+class _Sent:
+    trial: Trial
+    request: dict[str, Any]
+    started: bool = False
+    delivered: set[str] = field(default_factory=set)
+
+
 def run_on_ray(
     scheduler: Scheduler, datasets: Mapping[str, Dataset], address: str | None, ray_log: Path
 ) -> Events:
     """Events as they come, and None several times a second. A retry can deliver a fit twice."""
+    wanted = scheduler.resources
+    settings: dict[str, Any] = {
+        "address": address,
+        # Ray's own debugger would hold the core until someone connects to it.
+        "environment": WORKER_ENVIRONMENT | {"PYTHONBREAKPOINT": "0"},
+        "own_code": own_code(),
+    }
     if address:
         check_reachable(address)
-    # A local Ray would also count GPUs that a CPU build of torch cannot use.
-    usable, wanted = 0 if address else torch.cuda.device_count(), scheduler.resources.gpus
-    settings = {
-        "address": address,
-        "environment": WORKER_ENVIRONMENT,
-        "own_code": own_code(),
-        "gpus": usable if wanted is None else min(usable, wanted),
-        "cpus": scheduler.resources.cpus,
-    }
-    with driver_process(address is None, ray_log) as driver:
+        cards, membership = None, Membership(wanted.gpus or 0, announce=True)
+    else:
+        cards, membership = local_cards(wanted), Membership()
+        settings |= {"gpus": len(cards), "cpus": wanted.cpus or allotment.cores()}
+    data = pack(datasets)
+    with driver_process(cards, ray_log, len(data)) as driver:
         try:
             driver.send(settings)
-            driver.send_bytes(pickle.dumps(dict(datasets)))
+            driver.send_bytes(data)
+            del data
             yield Starting()
             if problem := driver.recv():
                 kind = InputError if address else ClusterError
                 action = f"join the Ray cluster at {address}" if address else "start Ray"
                 raise kind(f"Cannot {action}: {problem} (Ray's output is in {ray_log}.)")
-            yield from _serve(driver, scheduler, announce=bool(address))
+            yield from _serve(driver, scheduler, membership)
         except (EOFError, ConnectionError):
             raise ClusterError(
                 f"Ray stopped unexpectedly; its output is in {ray_log}. Finished fits are kept, "
@@ -73,47 +91,73 @@ def run_on_ray(
             ) from None
 
 
-def _serve(driver: Connection, scheduler: Scheduler, announce: bool) -> Events:
-    live: dict[str, tuple[Trial, set[str]]] = {}
-    known: list[Node] = []
+def local_cards(wanted: Resources) -> list[str]:
+    """The ids of this machine's GPUs that the run is to use."""
+    if wanted.gpus == 0 or not torch.cuda.device_count():
+        return []
+    cards = try_cards()
+    for card in cards:
+        if card.problem:
+            log.warning("GPU %s is left out, since torch cannot use it. %s.", card.id, card.problem)
+    usable = [card.id for card in cards if not card.problem]
+    log.info("Usable GPUs: %s.", ", ".join(usable) or "none, so every fit runs on the CPUs")
+    wanted.check(allotment.cores(), len(usable))
+    return usable[: wanted.gpus]
+
+
+def _serve(driver: Connection, scheduler: Scheduler, membership: Membership) -> Events:
+    live: dict[str, _Sent] = {}
+    withdrawn = False  # a searcher cannot cancel a trial. If it runs after all, it is ignored
     while not scheduler.finished:
         kind, name, content = driver.recv()
         if kind == "ask":
-            nodes = [Node(int(n.get("CPU", 0)), int(n.get("GPU", 0)), n["memory"]) for n in content]
-            if announce and nodes != known:
-                sizes = len(nodes), sum(n.cores for n in nodes), sum(n.gpus for n in nodes)
-                log.info("The cluster has %d nodes, %d cores and %d GPUs.", *sizes)
-            known = nodes
-            if trial := scheduler.next_trial(nodes):
-                live[name] = trial, set()
-            driver.send(trial and _configure(trial, nodes))
+            membership.update(content)
+            for key, sent in list(live.items()):
+                if not sent.started and membership.strands(sent.request):
+                    scheduler.take_back(live.pop(key).trial)
+                    withdrawn = True
+            answer = None
+            if trial := scheduler.next_trial(membership.expected):
+                live[name] = _Sent(trial, membership.request(trial))
+                payload = pickle.dumps((trial, _seconds_allowed(trial, scheduler)))
+                answer = live[name].request | {"payload": payload}
+            driver.send(answer)
             yield None
-        elif kind == "events":
-            for event in pickle.loads(content):
-                if isinstance(event, FitResult):
-                    live[name][1].add(event.fit_id)
-                yield event
+        elif name not in live:
+            continue
         elif kind == "started":
             log.debug("Phase: fitting")
+            live[name].started = True
+        elif kind == "events":
+            for event in map(pickle.loads, content):
+                if isinstance(event, FitResult):
+                    live[name].delivered.add(event.fit_id)
+                yield event
+        elif kind == "ended":
+            scheduler.ended(live.pop(name).trial)
+        elif kind == "died":
+            loss = Loss.of_process(*content, scheduler.resources.fit_minutes)
+            yield from _lose(live.pop(name), loss, scheduler)
         else:
-            if kind == "lost" or content:
-                yield Lost([fit.id for fit in live[name][0].fits])
-            if kind == "ended":
-                lost = FitError(f"its worker was lost on every try: {content}")
-                yield from (failure(fit, lost) for fit in scheduler.ended(*live.pop(name)))
+            yield from _lose(live.pop(name), Loss.of_worker(content), scheduler)
     log.debug("Phase: Ray's end")
-    driver.recv()
-    driver.send("finished")
+    if not withdrawn:  # Tune would wait for it, but ends when the pipe closes
+        while driver.recv()[0] != "ask":
+            pass
+        driver.send("finished")
 
 
-def _configure(trial: Trial, nodes: Sequence[Node]) -> dict[str, Any]:
-    gpus = int(trial.device == "cuda")
-    # Tune reuses a worker only for the same request, and a new one takes seconds. So small trials
-    # all ask for one amount, which every core can have, and the others for a power of two.
-    memory = min([_USUAL_BYTES, *(node.memory / node.cores for node in nodes if node.cores)])
-    if trial.host_bytes > memory:
-        memory = 2 ** ceil(log2(trial.host_bytes / 1e9)) * 1e9
-    # No more than a node has, since such a request would wait for ever.
-    most = max((node.memory for node in nodes if node.cores and node.gpus >= gpus), default=memory)
-    resources = {"cpu": 1, "gpu": gpus, "memory": int(min(memory, most))}
-    return {"resources": resources, "payload": pickle.dumps(trial)}
+def _lose(sent: _Sent, loss: Loss, scheduler: Scheduler) -> Events:
+    yield Lost([fit.id for fit in sent.trial.fits])
+    for fit in scheduler.lost(sent.trial, sent.delivered, retry=not loss.timed_out):
+        result = mishap(fit, FitError(loss.cause))
+        result.values.update({"traceback": loss.stack} if loss.stack else {})
+        yield result
+
+
+def _seconds_allowed(trial: Trial, scheduler: Scheduler) -> float | None:
+    """Until the trial's next result. Fits that share a device get longer, and are then parted."""
+    if not (minutes := scheduler.resources.fit_minutes):
+        return None
+    together = sum(len(cohort.fits) if cohort.recipe.stacks else 1 for cohort in trial.cohorts)
+    return 60 * minutes * min(together, LANES["cpu"])

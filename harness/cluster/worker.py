@@ -1,69 +1,110 @@
-"""The Tune trainable: it runs a trial, and hands its events to the driver as bytes."""
+"""The Tune trainable: it has `fitter.py` run a trial, and hands the events on as bytes."""
 
-import gc
-import pickle
+import json
+import os
 import queue
+import subprocess
+import sys
+import tempfile
 import threading
 import time
 from contextlib import suppress
-from importlib import import_module
+from multiprocessing import Pipe
+from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
 
+from harness.cluster.sharing import NodeCopy
 from harness.system.collector import skip_last_collection
 
 _REPORT_SECONDS = 1.0
+# A kept model comes in many pieces, which must not all be in memory at once.
+_WAITING_MESSAGES, _REPORT_BYTES = 64, 1 << 26
+
+
+class Fitter:
+    """The fitting process. A thread takes its messages, so that it seldom waits for the driver."""
+
+    def __init__(self, data: NodeCopy, environment: dict[str, str], place: dict[str, str]) -> None:
+        self.pipe, theirs = Pipe()
+        self.last_words = tempfile.TemporaryFile(dir=data.path.parent)  # noqa: SIM115
+        files = [theirs.fileno(), data.file.fileno(), self.last_words.fileno()]
+        with theirs:
+            self.process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-m",
+                    "harness.cluster.fitter",
+                    *map(str, files),
+                    json.dumps(place),
+                ],
+                stdin=subprocess.DEVNULL,
+                pass_fds=files,
+                env=os.environ | environment | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            )
+        self.messages: queue.Queue[bytes | None] = queue.Queue(_WAITING_MESSAGES)
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        """None follows the last message. A model's own children may keep the pipe open."""
+        with suppress(EOFError, OSError):
+            while self.process.poll() is None or self.pipe.poll():
+                if self.pipe.poll(_REPORT_SECONDS):
+                    self.messages.put(self.pipe.recv_bytes())
+        self.messages.put(None)
+
+    def end(self) -> tuple[int, str]:
+        """Its exit status, and its last stack if it left one."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(10)
+        self.process.kill()
+        with self.last_words as file:
+            file.seek(0)
+            return self.process.wait(), file.read().decode(errors="replace")
 
 
 class Worker(tune.Trainable):
-    """Trains on a thread of its own, so that it never waits for the driver."""
-
-    def setup(self, config: dict[str, Any], shared: Any = None) -> None:
-        gc.disable()  # until the first event, by when the libraries have loaded: see `collector.py`
+    def setup(self, config: dict[str, Any], data: Any = None, environment: Any = None) -> None:
         skip_last_collection()
-        import_module("harness.fitting.trial")  # so that a worker that has started is ready
-        self.datasets = pickle.loads(shared)
+        context = ray.get_runtime_context()
+        name = f"recharness-{context.get_session_name()}-{context.get_job_id()}"
+        self.data = NodeCopy(Path(context.get_temp_dir(), name), data)
+        self.environment = environment
+        self.fitter: Fitter | None = None
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.payload = new_config["payload"]
-        self.events: queue.SimpleQueue[Any] | None = None
         return True
 
-    def _work(self, events: "queue.SimpleQueue[Any]") -> None:
-        try:
-            # Here, because the driver imports this module and has no use for torch.
-            from harness.fitting.trial import run_trial
-            from harness.store.result import FitResult
-
+    def step(self) -> dict[str, Any]:
+        """`death` comes with the last events of a trial whose process has ended."""
+        if self.fitter is None:
             place = {"node": ray.util.get_node_ip_address()}
             if gpus := ray.get_gpu_ids():
                 place["gpu"] = str(gpus[0])
-            for event in run_trial(pickle.loads(self.payload), self.datasets, events.put):
-                if isinstance(event, FitResult):
-                    event.values.update(place)
-                events.put(event)
-            events.put(None)
-        except BaseException as error:
-            events.put(error)
+            self.fitter = Fitter(self.data, self.environment, place)
+        if self.payload:
+            with suppress(OSError):  # it has died, as its messages will say
+                self.fitter.pipe.send_bytes(self.payload)
+            self.payload = None
+        events: list[bytes] = []
+        deadline, size = time.monotonic() + _REPORT_SECONDS, 0
+        try:
+            while message := self.fitter.messages.get(timeout=max(0, deadline - time.monotonic())):
+                events.append(message)
+                if (size := size + len(message)) > _REPORT_BYTES or time.monotonic() > deadline:
+                    return {"events": events, "done": False}
+        except queue.Empty:
+            return {"events": events, "done": False}
+        if message is not None:
+            return {"events": events, "done": True}
+        death, self.fitter = self.fitter.end(), None
+        return {"events": events, "done": True, "death": death}
 
-    def step(self) -> dict[str, Any]:
-        if self.events is None:
-            self.events = queue.SimpleQueue()
-            threading.Thread(target=self._work, args=(self.events,), daemon=True).start()
-        batch: list[Any] = []
-        done, deadline = False, time.monotonic() + _REPORT_SECONDS
-        with suppress(queue.Empty):
-            while not done:
-                event = self.events.get(timeout=max(0, deadline - time.monotonic()))
-                gc.enable()
-                if isinstance(event, BaseException):
-                    if not batch:
-                        raise event
-                    self.events.put(event)  # deliver the finished fits first
-                    break
-                done = event is None
-                batch += [] if done else [event]
-        return {"events": pickle.dumps(batch), "done": done}
+    def cleanup(self) -> None:
+        if self.fitter:
+            self.fitter.process.kill()
+        self.data.close()

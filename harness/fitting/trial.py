@@ -5,23 +5,27 @@ from bdb import BdbQuit
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
+from typing import cast
 
 import torch
 
 from harness.data.dataset import Dataset
 from harness.engine.gradient import is_out_of_memory
-from harness.errors import FitError
+from harness.fitting.mishaps import OtherCodeError, mishap
 from harness.fitting.outcomes import Heartbeat, Progress, failure, ignore_heartbeat
 from harness.fitting.plain import run_plain
 from harness.fitting.stacked import run_stacked
 from harness.planning.trials import Cohort, Trial
 from harness.store.result import FitResult
+from harness.system.cards import has_usable_card
 
 STREAMS = 16  # the most cohorts that run on a GPU at once
 WORKER_ENVIRONMENT = {
     # Without these glibc returns each step's buffers to the system, and page faults cost up to 3×.
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    # Memory that is freed in one thread's arena is of no use to another, and so would pile up.
+    "MALLOC_ARENA_MAX": "1",
     "OMP_NUM_THREADS": "1",
     # CUDA's default is 8 queues, and streams that share one wait for each other.
     "CUDA_DEVICE_MAX_CONNECTIONS": str(STREAMS),
@@ -42,7 +46,7 @@ def run_trial(
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     # A node may offer Ray a GPU that its torch cannot use. The results say which device it was.
-    on_gpu = trial.device == "cuda" and torch.cuda.is_available()
+    on_gpu = trial.device == "cuda" and has_usable_card()
     device = torch.device("cuda" if on_gpu else "cpu")
     later: list[Cohort] = []  # those that fail beside others go again once the device is theirs
 
@@ -82,11 +86,15 @@ def run_cohort(
     heartbeat: Heartbeat = ignore_heartbeat,
     put_off: list[Cohort] | None = None,
 ) -> Turns:
-    """A result for every fit. Errors come back as data, since Ray would retry an exception.
+    """A result for every fit. Errors come back as data, since the worker has more to do.
 
-    After an error the unfinished fits go again in two halves, until the one at fault is alone or
-    the stack is small enough for the memory. With `put_off`, they are added to that list instead.
+    After an error a stack's unfinished fits go again in two halves, until the one at fault is alone
+    or the stack is small enough for the memory. With `put_off`, they are added to that instead.
     """
+    if not cohort.recipe.stacks and len(cohort.fits) > 1:
+        for fit in cohort.fits:
+            yield from run_cohort(Cohort((fit,)), dataset, device, heartbeat, put_off)
+        return
     done = set()
     try:
         for event in _events(cohort, dataset, device, heartbeat):
@@ -96,16 +104,18 @@ def run_cohort(
         return
     except BdbQuit:  # `q` at a breakpoint
         raise KeyboardInterrupt from None
-    except Exception as error:
-        rest = cohort.without(done)
-        if is_out_of_memory(error):
+    except (Exception, SystemExit) as raised:
+        error, rest = cast(Exception, raised), cohort.without(done)
+        if short_of_memory := is_out_of_memory(error):
             rest = rest.unpadded()
         if len(rest.fits) == 1 and rest == cohort and put_off is None:
-            yield failure(rest.fits[0], error)
+            by_chance = short_of_memory or isinstance(error, OtherCodeError)
+            yield (mishap if by_chance else failure)(rest.fits[0], error)
             rest = rest.without({rest.fits[0].id})
+        del error
     gc.collect()  # the failed stack, which the error's traceback held
     if device.type == "cuda":
-        torch.cuda.synchronize()  # raises if the error broke the context: then Ray must retry
+        torch.cuda.synchronize()  # raises if the error broke the context, and the process ends
         torch.cuda.empty_cache()
     if put_off is not None:
         put_off += [rest] if rest.fits else []
@@ -116,7 +126,7 @@ def run_cohort(
 
 def _events(cohort: Cohort, dataset: Dataset, device: torch.device, heartbeat: Heartbeat) -> Turns:
     if not cohort.recipe.matches_this_process():
-        raise FitError(
+        raise OtherCodeError(
             "the worker's code for this model, or its library's version, is not what the run "
             "started with. Install the same versions on every node, and run it again"
         )

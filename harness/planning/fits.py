@@ -1,30 +1,25 @@
 """A fit is one model, setting, data set and repeat. Its id is a hash of what decides its result."""
 
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import inf
-from typing import Any, Self, cast
+from typing import Self, cast
 
 from harness.config.protocol import Protocol
-from harness.contract import MiniBatchParams, Model, Params, PlainModel, StackedModel
+from harness.contract import Model, Params, StackedModel
 from harness.data.schema import Schema
-from harness.errors import InputError
+from harness.planning.costs import (
+    Effort,
+    Evaluation,
+    Scored,
+    declared,
+    guess_effort,
+    guess_evaluation,
+)
 from harness.planning.ids import model_digest, protocol_digest, selects
 from harness.system.digests import digest
 
 _BYTES_PER_INTERACTION = 100
-
-
-def declared(model: type[Model], method: str, *arguments: Any) -> float:
-    """The amount that one of a model's class methods gives."""
-    try:
-        if 0 <= (amount := float(getattr(model, method)(*arguments))) < inf:
-            return amount
-        problem = f"it gave {amount}"
-    except Exception as error:
-        problem = f"{type(error).__name__}: {error}"
-    raise InputError(f"{model.__name__}.{method} must give a number, 0 or more: {problem}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +34,11 @@ class Recipe:
     seed: int
     fingerprint: str
     interactions: int
+    scored: Scored = field(default_factory=Scored)
     row_seconds: float = 0  # a first guess, on one core
+    evaluation: Evaluation = field(default_factory=Evaluation)
     model_bytes: float = 0  # what the model needs, apart from the rows
-    contested: bool = (
-        False  # it competes with other points of a grid, so it needs a validation score
-    )
+    contested: bool = False  # it competes with other settings, so it needs a validation score
     search_seconds: float = 0  # the one-core work that its search is expected to give its shape
 
     keep: frozenset[str] = frozenset()
@@ -59,6 +54,7 @@ class Recipe:
             self,
             params=params,
             row_seconds=declared(self.model, "row_cost", *given) * 1e-6,
+            evaluation=guess_evaluation(self.model, self.protocol, self.scored, given),
             model_bytes=declared(self.model, "memory", *given),
         )
 
@@ -100,19 +96,35 @@ class Recipe:
         return digest(self.dataset, self.model.__module__, self.model.__qualname__, params)
 
     @cached_property
+    def effort(self) -> Effort:
+        return guess_effort(self.model, self.params, self.protocol.refit, self.contested)
+
+    @property
+    def selecting_rows(self) -> int:
+        """The training rows before the last fit, which are all that a search's candidate has."""
+        return self.effort.selecting * self._pass_rows
+
+    @cached_property
     def expected_rows(self) -> int:
-        """A first guess at a fit's training rows: the best epoch comes halfway to the limit."""
-        params = self.params
-        if not isinstance(params, MiniBatchParams):
-            return self.interactions * cast(type[PlainModel], self.model).passes(params)
-        best = (params.epochs + 1) // 2
-        epochs = min(best + params.patience, params.epochs) + best * self.protocol.refit
-        return epochs * self.interactions * params.rows_per_interaction
+        return self.selecting_rows + self.effort.final * self._pass_rows
+
+    @property
+    def _pass_rows(self) -> int:
+        return self.interactions * getattr(self.params, "rows_per_interaction", 1)
+
+    @property
+    def training_seconds(self) -> float:
+        """On one core, as the next two are."""
+        return self.expected_rows * self.row_seconds
+
+    @property
+    def validating_seconds(self) -> float:
+        return self.effort.validations * self.evaluation.validation
 
     @cached_property
     def expected_seconds(self) -> float:
-        """On one core."""
-        return self.expected_rows * self.row_seconds
+        others = self.evaluation.setup + self.evaluation.test
+        return self.training_seconds + self.validating_seconds + others
 
     @cached_property
     def expected_bytes(self) -> float:

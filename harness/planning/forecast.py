@@ -1,92 +1,157 @@
 """Estimates the time left: from the models' rough costs at first, and then from measurements."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from harness.planning.fits import Fit, Recipe
 from harness.planning.trials import SPEED, Device
 
+_TRUSTED_SECONDS = 10  # what other models took counts for little until it is more than this
+_OVERRUN = 0.5  # work that has outrun its guess is taken to need this share of its time again
+
+Kind = tuple[Recipe, bool]
+"""Fits that cost the same: those of one recipe that are, or are not, a search's candidates."""
+
 
 @dataclass
-class _Tally:
-    """Guesses beside what came of them, for the fits of one model on one data set."""
+class _Running:
+    """A fit as it was last heard of. Times are the caller's clock."""
 
-    guessed_rows: float = 0  # of finished fits
-    rows: float = 0
-    guessed_seconds: float = 0  # for all the rows done, running fits' too
-    seconds: float = 0
+    heard: float
+    rows: int
+    seconds: float  # of training and validation
+    fewest_rows: int
+    tested: float | None  # the share of its test that is done
+    test_began: float
 
 
-def _ratio(own: tuple[float, float], overall: tuple[float, float], default: float) -> float:
-    for measured, guessed in (own, overall):
+class _Measurements:
+    """What was guessed beside what came of it, for each model and for all that are like it."""
+
+    def __init__(self, earlier: "_Measurements | None" = None) -> None:
+        self.measured: Counter[Any] = Counter(earlier.measured if earlier else {})
+        self.guessed: Counter[Any] = Counter(earlier.guessed if earlier else {})
+
+    def add(self, what: str, kind: Kind, measured: Any, guessed: Any) -> None:
         if measured and guessed:
-            return measured / guessed
-    return default
+            for key in self._keys(what, kind):
+                self.measured[key] += measured
+                self.guessed[key] += guessed
+
+    def ratio(self, what: str, kind: Kind, default: float) -> float:
+        own, others = self._keys(what, kind)
+        if self.guessed[own]:
+            return self.measured[own] / self.guessed[own]
+        weight = _TRUSTED_SECONDS
+        return (self.measured[others] + weight) / (self.guessed[others] + weight / default)
+
+    @staticmethod
+    def _keys(what: str, kind: Kind) -> tuple[object, object]:
+        recipe, candidate = kind
+        what += " of candidates" * (candidate and what == "length")  # they may be pruned
+        return (what, recipe.dataset, recipe.model), (what, recipe.stacks, recipe.model.uses_gpu)
 
 
-@dataclass
 class Forecast:
-    _left: Counter[Recipe] = field(default_factory=Counter)
-    _running: dict[Fit, tuple[int, float, int]] = field(default_factory=dict)
-    _tallies: dict[object, _Tally] = field(default_factory=lambda: defaultdict(_Tally))
+    """Validation is counted with the training rows between which it falls, and the test apart."""
 
-    @classmethod
-    def of(cls, fits: Iterable[Fit]) -> "Forecast":
-        return cls(Counter(fit.recipe for fit in fits))
+    def __init__(self, fits: Iterable[Fit]) -> None:
+        self.left: Counter[Kind] = Counter(map(_kind, fits))
+        self._running: dict[Fit, _Running] = {}
+        self._finished = _Measurements()
 
     def add(self, fit: Fit) -> None:
-        self._left[fit.recipe] += 1
+        self.left[_kind(fit)] += 1
 
-    def _tallies_of(self, recipe: Recipe) -> tuple[_Tally, _Tally]:
-        """The model's own, and that of all the models of its kind."""
-        return self._tallies[recipe.dataset, recipe.model], self._tallies[
-            recipe.stacks, recipe.model.uses_gpu
-        ]
-
-    def advance(self, fit: Fit, rows: int, seconds: float, fewest_rows: int = 0) -> None:
+    def advance(
+        self,
+        fit: Fit,
+        now: float,
+        rows: int,
+        seconds: float,
+        fewest_rows: int = 0,
+        tested: float | None = None,
+    ) -> None:
         """`rows` and `seconds` are the fit's totals so far. It is known to need `fewest_rows`."""
-        rows_before, seconds_before, _ = self._running.get(fit, (0, 0.0, 0))
-        self._running[fit] = rows, seconds, fewest_rows
-        if rows > rows_before:  # not so when a trial starts again
-            for tally in self._tallies_of(fit.recipe):
-                tally.guessed_seconds += (rows - rows_before) * fit.recipe.row_seconds
-                tally.seconds += seconds - seconds_before
+        before = self._running.get(fit)
+        began = before.test_began if before and before.tested is not None else now
+        self._running[fit] = _Running(now, rows, seconds, fewest_rows, tested, began)
 
-    def finish(self, fit: Fit, rows: int, seconds: float) -> None:
-        """`rows` is 0 for a failed fit, which says nothing about the others."""
-        if rows:
-            self.advance(fit, rows + 1, seconds)
-            for tally in self._tallies_of(fit.recipe):
-                tally.guessed_rows += fit.recipe.expected_rows
-                tally.rows += rows
+    def forget(self, fit: Fit) -> None:
+        """It will start again."""
         self._running.pop(fit, None)
-        self._left[fit.recipe] -= 1
+
+    def finish(self, fit: Fit, values: Mapping[str, Any]) -> None:
+        """`values` are its result's. A failed fit has none that say anything about the others."""
+        kind = _kind(fit)
+        self.forget(fit)
+        self.left[kind] -= 1
+        if rows := values.get("train_rows"):
+            seconds = values["train_seconds"] + values["validation_seconds"]
+            guessed = rows * _row_seconds(kind)
+            self._finished.add("length", kind, guessed, _rows(kind) * _row_seconds(kind))
+            self._finished.add("pace", kind, seconds, guessed)
+            self._finished.add("test", kind, values.get("test_seconds"), _test_seconds(kind))
 
     def seconds_left(
-        self, devices: Mapping[Device, int], later: Counter[Recipe] | None = None
+        self, devices: Mapping[Device, int], now: float, later: Counter[Kind] | None = None
     ) -> float:
         """`later` counts the work that is yet to be added."""
-        started: dict[Recipe, list[tuple[int, int]]] = defaultdict(list)
-        for fit, (done, _, fewest) in self._running.items():
-            started[fit.recipe].append((done, fewest))
+        known, started = _Measurements(self._finished), defaultdict(list)
+        for fit, state in self._running.items():
+            started[kind := _kind(fit)].append(state)
+            known.add("pace", kind, state.seconds, state.rows * _row_seconds(kind))
+            share = state.tested or 0
+            known.add("test", kind, state.heard - state.test_began, share * _test_seconds(kind))
         work: dict[Device, float] = {"cpu": 0, "cuda": 0}
         longest = 0.0
-        for recipe, count in (self._left + (later or Counter())).items():
-            device: Device = "cuda" if recipe.model.uses_gpu and devices["cuda"] else "cpu"
-            own, kind = self._tallies_of(recipe)
-            length = _ratio((own.rows, own.guessed_rows), (kind.rows, kind.guessed_rows), 1)
-            pace = _ratio(
-                (own.seconds, own.guessed_seconds),
-                (kind.seconds, kind.guessed_seconds),
-                1 / SPEED[device],
-            )
-            rows, row_seconds = recipe.expected_rows * length, recipe.row_seconds * pace
-            # A fit that has outrun the guess, and what it is known to need, is nearly done.
-            rests = [
-                max(rows - done, fewest - done, 0.1 * rows) for done, fewest in started[recipe]
-            ]
+        for kind, count in (self.left + (later or Counter())).items():
+            device: Device = "cuda" if kind[0].model.uses_gpu and devices["cuda"] else "cpu"
+            whole, *rests = _seconds(kind, started[kind], known, 1 / SPEED[device], now)
             waiting = count - len(rests)
-            work[device] += (sum(rests) + waiting * rows) * row_seconds
-            longest = max(longest, (rows if waiting else max(rests)) * row_seconds)
+            work[device] += sum(rests) + waiting * whole
+            longest = max([longest, *rests, whole * (waiting > 0)])
         return max(longest, *(seconds / max(1, devices[d]) for d, seconds in work.items()))
+
+
+def _seconds(
+    kind: Kind, started: list[_Running], known: _Measurements, pace: float, now: float
+) -> Iterator[float]:
+    """Those of a whole fit, and then those that each of the started ones still needs."""
+    rows = _rows(kind) * known.ratio("length", kind, 1)
+    row_seconds = _row_seconds(kind) * known.ratio("pace", kind, pace)
+    test = _test_seconds(kind) * known.ratio("test", kind, pace)
+    whole, rests = rows * row_seconds + test, []
+    for state in started:
+        # A model may say nothing from the start of its fit to the end, so the clock counts too.
+        silent = now - state.heard
+        if state.tested is None:
+            to_go = max(rows - state.rows, state.fewest_rows - state.rows, 0.1 * state.rows)
+            rests.append(max(to_go * row_seconds - silent, _OVERRUN * silent) + test)
+            spent = state.seconds + silent
+        else:
+            rests.append(max(test * (1 - state.tested) - silent, _OVERRUN * silent))
+            spent = state.seconds + now - state.test_began
+        if silent > whole:  # then those that wait will take as long
+            whole = spent + rests[-1]
+    yield whole + kind[0].evaluation.setup
+    yield from rests
+
+
+def _kind(fit: Fit) -> Kind:
+    return fit.recipe, fit.candidate
+
+
+def _rows(kind: Kind) -> int:
+    recipe, candidate = kind
+    return max(1, recipe.selecting_rows if candidate else recipe.expected_rows)
+
+
+def _row_seconds(kind: Kind) -> float:
+    return kind[0].row_seconds + kind[0].validating_seconds / _rows(kind)
+
+
+def _test_seconds(kind: Kind) -> float:
+    return 0 if kind[1] else kind[0].evaluation.test

@@ -15,6 +15,7 @@ from harness.data.dataset import Dataset
 from harness.data.loading import credit_for, load_dataset
 from harness.data.schema import Interactions
 from harness.errors import InputError, MissingDataError
+from harness.planning.costs import count_scored
 from harness.planning.fits import Fit, Recipe
 from harness.planning.resolving import Study
 from harness.planning.searches import SearchPlan, plan_searches
@@ -57,7 +58,8 @@ def make_plan(sweep: Sweep, studies: list[Study], data_dir: Path | None) -> Plan
     plan = Plan(sweep)
     for study in studies:
         try:
-            dataset = load_dataset(study.entry, data_dir, study.protocol.split == "temporal")
+            temporal = study.protocol.split == "temporal"
+            dataset = load_dataset(study.entry, data_dir, temporal, study.protocol.cut)
         except MissingDataError as error:
             if not study.entry.optional:
                 raise
@@ -79,6 +81,7 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
     notes, sweep = [*dataset.notes, *notes], plan.sweep
     _check_metrics(protocol, "lists" in sweep.keep, name)
     ordered = protocol.split != "random" and dataset.interactions.time is not None
+    scored = count_scored(dataset, protocol)
     points = Counter(setting.entry.shown for setting in study.settings)
     for setting in study.settings:
         label = setting.entry.shown
@@ -91,6 +94,7 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
             seed=plan.sweep.seed,
             fingerprint=dataset.fingerprint,
             interactions=size,
+            scored=scored,
             contested=points[label] > 1,
             keep=frozenset(sweep.keep) - (set() if protocol.task == "ranking" else {"lists"}),
         ).with_params(setting.params, dataset.schema)

@@ -6,13 +6,15 @@ when they are due, for the nodes that there are by then.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from math import ceil
 
 from harness.config.sweep import Resources
 from harness.planning.fits import Fit
 from harness.planning.packing import LANES, Packer
-from harness.planning.trials import SPEED, WORKER_BYTES, Device, Node, Trial
+from harness.planning.trials import SPEED, WORKER_BYTES, Cohort, Device, Node, Trial
 
+_TRIES = 3
 _WAVE_REPEATS: dict[Device, int] = {"cpu": 4, "cuda": 20}
 _WAVE_SECONDS = 2  # a device; tiny fits get more repeats a wave, or Ray's overhead would rule
 
@@ -22,9 +24,9 @@ class Scheduler:
         self.resources = resources
         self.devices: dict[Device, int] = {"cpu": 0, "cuda": 0}
         # Finished fits count too, so that a resumed run compiles just what the first one did.
-        self._work: dict[str, float] = defaultdict(float)
+        self.work: dict[str, float] = defaultdict(float)
         for fit in fits:
-            self._work[fit.recipe.shape] += fit.recipe.expected_seconds
+            self.work[fit.recipe.shape] += fit.recipe.training_seconds
         # By whether they can use a GPU, and then by repeat.
         self._pools: dict[bool, dict[int, list[Fit]]] = {True: {}, False: {}}
         self._stacked = 0
@@ -57,19 +59,40 @@ class Scheduler:
                 return queue.popleft()
         return None
 
-    def ended(self, trial: Trial, delivered: Collection[str] | None = None) -> list[Fit]:
-        """If not all its fits were delivered, the rest go again, in smaller trials.
-
-        So a fit that takes its worker down ends up alone. Only then is it given up, and returned.
-        """
+    def ended(self, trial: Trial) -> None:
         self._live[trial.device] -= 1
-        if delivered is None or len(trial.fits) == 1:
-            return [fit for fit in trial.fits if delivered is not None and fit.id not in delivered]
-        cohorts = [rest for cohort in trial.cohorts if (rest := cohort.without(delivered)).fits]
-        if len(cohorts) == 1:
-            cohorts = cohorts[0].unpadded().halves()
-        self._queues[trial.device].extendleft(Trial(trial.device, (part,)) for part in cohorts)
-        return []
+
+    def take_back(self, trial: Trial) -> None:
+        """It has not started, and no node can run it any more."""
+        self.ended(trial)
+        self._pool(trial.fits)
+
+    def lost(self, trial: Trial, delivered: Collection[str], retry: bool = True) -> list[Fit]:
+        """Its worker died. It is tried again as it was, and then in smaller and smaller trials.
+
+        So the fit that takes its worker down is found. Only that is given up, and returned.
+        """
+        self.ended(trial)
+        rests = [(c, rest) for c in trial.cohorts if (rest := c.without(delivered)).fits]
+        if not rests:
+            return []
+        # A stack goes again whole, since another width would round differently.
+        again = Trial(trial.device, tuple(c if c.recipe.stacks else rest for c, rest in rests))
+        losses = 1 + trial.losses * (len(again.fits) == len(trial.fits))
+        given_up: list[Fit] = []
+        if retry and losses < _TRIES:
+            trials = [replace(again, losses=losses)]
+        elif parts := _smaller(trial, [rest for _, rest in rests]):
+            trials = [Trial(trial.device, (part,), _TRIES - 1) for part in parts]
+        else:  # it is alone, or first of fits that run one after another
+            given_up = [rests[0][1].fits[0]]
+            others = rests[0][1].without({given_up[0].id})
+            trials = [Trial(trial.device, (others,))] if others.fits else []
+        if self.devices[trial.device]:
+            self._queues[trial.device].extendleft(trials)
+        else:
+            self._pool([fit for each in trials for fit in each.fits])
+        return given_up
 
     def _pool(self, fits: Sequence[Fit]) -> None:
         for fit in fits:
@@ -83,17 +106,16 @@ class Scheduler:
         cores = sum(node.cores for node in nodes)
         gpus = sum(min(node.gpus, node.cores) for node in nodes)  # a GPU trial also takes a core
         wanted = self.resources
-        if self._nodes is None:
-            wanted.check(cores, gpus)
         used_cores = min(cores, wanted.cpus or cores)
         used_gpus = min(gpus, used_cores, gpus if wanted.gpus is None else wanted.gpus)
         # Never no core: a waiting trial is what makes an autoscaler add a node.
         self.devices = {"cpu": max(1, used_cores - used_gpus), "cuda": used_gpus}
         self._present: dict[Device, int] = {"cpu": cores - used_gpus, "cuda": gpus}
         self._nodes = nodes
-        for queue in self._queues.values():  # packed for other nodes
-            self._pool([fit for trial in queue for fit in trial.fits])
-            queue.clear()
+        for device, queue in self._queues.items():  # packed for other nodes
+            retries = [trial for trial in queue if trial.losses and self.devices[device]]
+            self._pool([fit for trial in queue if trial not in retries for fit in trial.fits])
+            self._queues[device] = deque(retries)
 
     def _next_wave(self, device: Device) -> list[Trial]:
         """Every fit that can use a GPU does, if there is one."""
@@ -113,4 +135,14 @@ class Scheduler:
             wave += fits
         shares = [node.memory / node.cores for node in self._nodes or () if node.cores]
         core_bytes = min(shares, default=float("inf")) - WORKER_BYTES
-        return Packer(device, count, lanes, core_bytes, self.resources, self._work).pack(wave)
+        return Packer(device, count, lanes, core_bytes, self.resources, self.work).pack(wave)
+
+
+def _smaller(trial: Trial, unfinished: list[Cohort]) -> list[Cohort]:
+    """Parts that narrow down which fit is at fault. A fixed width is the last thing to go."""
+    cohort = trial.cohorts[0]
+    if len(trial.cohorts) > 1:
+        return unfinished
+    if cohort.recipe.stacks and len(cohort.fits) > 1:
+        return unfinished[0].halves()
+    return [cohort.unpadded()] if (cohort.width or 1) > 1 else []

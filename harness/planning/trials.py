@@ -11,7 +11,7 @@ Device = Literal["cpu", "cuda"]
 SPEED: dict[Device, float] = {"cpu": 1, "cuda": 60}
 """A rough rate against one core, to plan by until there are measurements."""
 
-WORKER_BYTES = 600e6
+WORKER_BYTES = 700e6
 """What a worker takes before it has any fit: Python, torch and Ray."""
 
 
@@ -58,6 +58,7 @@ class Cohort:
 class Trial:
     device: Device
     cohorts: tuple[Cohort, ...]
+    losses: int = 0  # how often in a row its worker has died without getting further
 
     @property
     def fits(self) -> list[Fit]:

@@ -42,7 +42,7 @@ def own_folder(folder: RunFolder) -> RunFolder:
 def clear_last_debug_run(folder: RunFolder, debug: bool) -> None:
     """The caller holds the folder's lock, and is about to start a run there."""
     if holds_debug_run(folder):
-        for path in folder.path.glob("*/" + "[0-9a-f]" * 24 + ".*"):
+        for path in list(folder.files_by_id()):
             path.unlink()
     elif debug and _holds_real_run(folder):
         raise InputError(f"Another run has just written to {folder.path}. Run the command again.")

@@ -1,6 +1,7 @@
 """Knows what a run still has to do, and stores each result once."""
 
 import logging
+from time import monotonic
 from typing import Any
 
 from harness.cluster.session import Lost
@@ -41,7 +42,7 @@ class Ledger:
         self.total, self.done, self.failed = len(fits), len(fits) - len(self.pending), 0
         self.searches = Coordinator(plan, folder, {*done, *refused})
         self.scheduler = Scheduler([f for f in fits if not f.search], done, plan.sweep.resources)
-        self.forecast = Forecast.of(self.pending.values())
+        self.forecast = Forecast(self.pending.values())
 
     def open(self) -> None:
         """Record the fits that are skipped, and take the searches' first candidates."""
@@ -57,26 +58,25 @@ class Ledger:
     def record(self, event: Progress | FitResult | Lost) -> None:
         """A retried trial may speak of fits that have ended, which changes nothing."""
         if isinstance(event, Lost):
-            for fit_id in event.fit_ids:
-                self.running.pop(fit_id, None)
+            for fit_id in self.running.keys() & event.fit_ids:
+                del self.running[fit_id]
+                self.forecast.forget(self.pending[fit_id])
         elif isinstance(event, Progress):
             for fit_id in event.fits.keys() & self.pending.keys():
                 self.running[fit_id] = event
-                rows, seconds = event.fits[fit_id]
-                fewest = event.fewest_rows.get(fit_id, 0)
-                self.forecast.advance(self.pending[fit_id], rows, seconds, fewest)
+                done = *event.fits[fit_id], event.fewest_rows.get(fit_id, 0), event.tested
+                self.forecast.advance(self.pending[fit_id], monotonic(), *done)
         elif event.fit_id in self.pending:
             self._finish(self.pending[event.fit_id], event)
 
     def seconds_left(self) -> float:
-        return self.forecast.seconds_left(self.scheduler.devices, self.searches.unasked())
+        devices, later = self.scheduler.devices, self.searches.unasked()
+        return self.forecast.seconds_left(devices, monotonic(), later)
 
     def _finish(self, fit: Fit, result: FitResult) -> None:
         del self.pending[fit.id]
         self.running.pop(fit.id, None)
-        values = result.values
-        seconds = sum(values.get(f"{part}_seconds", 0) for part in ("train", "validation", "test"))
-        self.forecast.finish(fit, values.get("train_rows", 0), seconds)
+        self.forecast.finish(fit, result.values)
         if result.status == "failed":
             self.failures.append(result)
         if fit.candidate:
@@ -91,9 +91,10 @@ class Ledger:
             if isinstance(item, FitResult):
                 self.record(item)
                 continue
-            if item.id not in self.pending:  # a searched fit has been pending from the start
-                self.pending[item.id] = item
-                self.forecast.add(item)
+            if unchosen := self.pending.get(item.id):  # a searched fit, at its starting setting
+                self.forecast.finish(unchosen, {})
+            self.pending[item.id] = item
+            self.forecast.add(item)
             self.scheduler.add([item])
 
     def _store(self, result: FitResult) -> None:

@@ -12,17 +12,23 @@ import pandas as pd
 import torch
 
 from harness.cluster.address import choose_address, refuse_temporary_output
-from harness.cluster.session import Event, Starting
+from harness.cluster.session import Event, Starting, local_cards
 from harness.config.datasets import without_frames
+from harness.config.reading import find_sweep
 from harness.planning.plan import Plan, make_plan
 from harness.planning.resolving import load_sweep
+from harness.planning.trials import Node
 from harness.running import debugging
 from harness.running.executors import Executor, InProcess, OnRay
 from harness.running.ledger import Ledger
+from harness.running.outlook import Outlook
 from harness.store.candidates import tabulate_candidates
 from harness.store.folder import RunFolder
+from harness.store.history import Source
 from harness.store.manifest import Manifest
 from harness.store.table import as_row, tabulate
+from harness.system import allotment
+from harness.system.cards import has_usable_card
 from harness.system.collector import collector_paused
 
 log = logging.getLogger("harness")
@@ -40,6 +46,7 @@ class Run:
     plan: Plan
     manifest: Manifest
     folder: RunFolder
+    source: Source
     executor: Executor
     debug: bool = False
 
@@ -56,42 +63,66 @@ class Run:
     ) -> "Run":
         """Check all the input and list the fits. It writes nothing to the run folder."""
         config, studies = load_sweep(sweep, overrides, demo)
+        file = find_sweep(sweep)
+        base = (file.parent / (config.paths_from or Path()).expanduser()).resolve()
+        source = Source(file.read_bytes(), base)
         folder = RunFolder(out or Path("runs", config.name + "-demo" * demo + "-debug" * debug))
         folder.check()
         refuse_temporary_output(folder.path)
         executor: Executor
         if debug:
             config, folder = debugging.reduced(config, overrides), debugging.own_folder(folder)
-            executor = InProcess(min(1, torch.cuda.device_count()))
+            executor = InProcess(gpus=int(config.resources.gpus != 0 and has_usable_card()))
         else:
             address, origin = choose_address(address)
             if address:
                 log.warning("Using the Ray cluster at %s, from %s.", address, origin)
             elif config.resources.cpus or config.resources.gpus:
-                config.resources.check(os.cpu_count() or 1, torch.cuda.device_count())
+                config.resources.check(allotment.cores(), torch.cuda.device_count())
             executor = OnRay(address, folder.path / "ray.log")
         log.debug("Phase: loading")
         data_dir = data_dir or os.environ.get("HARNESS_DATA_DIR")
-        plan = make_plan(config, studies, Path(data_dir).expanduser() if data_dir else None)
-        invocation = {"sweep": str(sweep), "set": without_frames(dict(overrides)), "demo": demo}
-        return cls(plan, plan.manifest(invocation | {"debug": debug}), folder, executor, debug)
+        data = Path(data_dir).expanduser() if data_dir else None
+        plan = make_plan(config, studies, data)
+        invocation = {
+            "sweep": str(sweep),
+            "folder": str(base),
+            "set": without_frames(dict(overrides)),
+            "data_dir": data and str(data.resolve()),
+            "demo": demo,
+            "debug": debug,
+        }
+        return cls(plan, plan.manifest(invocation), folder, source, executor, debug)
 
     def preview(self) -> pd.DataFrame:
         """A row per fit. Those that a run would compute have the status `pending`."""
-        stale = debugging.holds_debug_run(self.folder)
-        ledger = Ledger(self.plan, self.manifest, self.folder, {} if stale else self._read_rows())
+        ledger = self._unopened_ledger()
         rows = ledger.rows | {
             result.fit_id: as_row(result, self.manifest) for result in ledger.refusals
         }
         pending = {fit_id: {"status": "pending"} for fit_id in ledger.pending}
         return tabulate(self.manifest, rows | pending)
 
+    def outlook(self) -> Outlook:
+        """What computing those would take."""
+        wanted, machine = self.plan.sweep.resources, None
+        if isinstance(self.executor, InProcess):
+            machine = Node(1, self.executor.gpus, allotment.memory())
+        elif isinstance(self.executor, OnRay) and not self.executor.address:
+            cards = len(local_cards(wanted))
+            machine = Node(wanted.cpus or allotment.cores(), cards, allotment.memory())
+        return Outlook(self._unopened_ledger(), machine, self.debug)
+
+    def _unopened_ledger(self) -> Ledger:
+        stale = debugging.holds_debug_run(self.folder)
+        return Ledger(self.plan, self.manifest, self.folder, {} if stale else self._read_rows())
+
     def execute(self, report: bool, watcher: Watcher = _unwatched) -> pd.DataFrame:
         """Compute the fits that are missing or failed before."""
         log.debug("Phase: writing")
         with self.folder.writing():
             debugging.clear_last_debug_run(self.folder, self.debug)
-            self.folder.write_manifest(self.manifest)
+            self.folder.write_sweep(self.manifest, self.source)
             for dataset in self.plan.datasets.values():
                 self.folder.write_ids(dataset.fingerprint, dataset.schema)
             rows = self._read_rows()

@@ -1,8 +1,9 @@
 """Reads and writes a run folder. The fits' own files are the source of truth."""
 
 import json
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,16 @@ from pyarrow import parquet
 
 from harness.data.schema import Schema
 from harness.errors import InputError
+from harness.store import history
 from harness.store.manifest import FORMAT_VERSION, Manifest
 from harness.store.migration import upgrade_manifest
 from harness.store.result import FitResult
 from harness.store.table import as_row
 from harness.system.atomic import write_atomically
 
-_LOCK = ".lock"
+_LOCK = ".recharness.lock"
+_BY_ID = re.compile(r"[0-9a-f]{24}\.[a-z.]+")
+_UNFINISHED = re.compile(r"\..+\.[a-z]+\.[0-9]+\.partial")
 _DAMAGE = (OSError, pa.ArrowException, KeyError, IndexError, UnicodeError)
 
 
@@ -32,13 +36,20 @@ class RunFolder:
         """Refuse a path that holds something other than a run that this version can write."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give --out a folder.")
-        if not (self.path / _LOCK).exists() and any(self.path.glob("[!.]*")):
+        self._manifest_data()
+        if any(self.path.glob("[!.]*")) and not self._holds_results():
             try:
                 self.read_manifest()
             except InputError as error:
                 raise InputError(f"{error} It holds other files: choose another --out.") from None
-        elif self.manifest_path.exists():
-            self._manifest_data()
+
+    def _holds_results(self) -> bool:
+        """Then it is a run folder even if its manifest is damaged."""
+        return any(map(_read, self.files_by_id()))
+
+    def files_by_id(self) -> Iterator[Path]:
+        """The files of every fit, candidate, search and data set, current or not."""
+        return (path for path in self.path.glob("*/*") if _BY_ID.fullmatch(path.name))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -55,8 +66,13 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
         try:
-            for leftover in self.path.glob("**/.*.partial"):
-                leftover.unlink(missing_ok=True)
+            for path in [*self.path.glob(".*.partial"), *self.path.glob("*/.*.partial")]:
+                # Other commands may be writing to those two.
+                if _UNFINISHED.fullmatch(path.name) and path.parent not in (
+                    self.path / "debug",
+                    self.path / "report",
+                ):
+                    path.unlink(missing_ok=True)
             yield
         finally:
             lock.release()
@@ -82,24 +98,39 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run folder: no valid manifest.json.") from None
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_atomically(self.manifest_path, manifest.model_dump_json(indent=1).encode())
+        write_atomically(self.manifest_path, _as_json(manifest))
+
+    def write_sweep(self, manifest: Manifest, source: history.Source) -> None:
+        """Its manifest and text, in place of those of the folder's last sweep, which are kept."""
+        text = history.sweep_text(manifest.sweep, source.base)
+        history.replace_sweep(self.path, _as_json(manifest), text, source.content)
 
     def write_ids(self, fingerprint: str, schema: Schema) -> None:
-        """The original ids, by the numbers that the evidence uses."""
+        """The original ids, by the numbers that the evidence uses. A damaged file is mended."""
         path = self.path / "ids" / f"{fingerprint}.parquet"
-        if not path.exists():
-            sides = {"user": schema.users.ids, "item": schema.items.ids}
-            table = pd.concat(
-                pd.DataFrame({"side": side, "number": range(len(ids)), "id": ids})
-                for side, ids in sides.items()
-            )
-            write_atomically(path, table.to_parquet(index=False))
+        sides = {"user": schema.users.ids, "item": schema.items.ids}
+        with suppress(*_DAMAGE), parquet.ParquetFile(path, page_checksum_verification=True) as file:
+            if file.read(use_threads=False).num_rows == sum(map(len, sides.values())):
+                return
+        table = pd.concat(
+            pd.DataFrame({"side": side, "number": range(len(ids)), "id": ids})
+            for side, ids in sides.items()
+        )
+        write_atomically(path, table.to_parquet(index=False, write_page_checksum=True))
+
+    def traceback_path(self, fit_id: str) -> Path:
+        """Where the traceback of a fit's last failure is, if that had one."""
+        return self._fit_path(fit_id, ok=False).with_suffix(".txt")
 
     def _fit_path(self, fit_id: str, ok: bool) -> Path:
         return self.path / ("fits" if ok else "failures") / f"{fit_id}.parquet"
 
     def write_fit(self, result: FitResult) -> None:
-        ok = result.status == "ok"
+        ok, traceback = result.status == "ok", self.traceback_path(result.fit_id)
+        if text := result.values.get("traceback"):
+            write_atomically(traceback, text.encode(errors="replace"))
+        else:
+            traceback.unlink(missing_ok=True)
         write_atomically(self._fit_path(result.fit_id, ok), result.to_parquet())
         if ok:
             self._fit_path(result.fit_id, ok=False).unlink(missing_ok=True)
@@ -135,7 +166,11 @@ class RunFolder:
         }
 
     def write_results(self, results: pd.DataFrame) -> None:
-        write_atomically(self.path / "results.parquet", results.to_parquet(index=False))
+        """A report of other results is removed."""
+        path, content = self.path / "results.parquet", results.to_parquet(index=False)
+        if not path.is_file() or path.read_bytes() != content:
+            history.remove_report(self.path)
+            write_atomically(path, content)
 
     def write_candidates(self, candidates: pd.DataFrame | None) -> None:
         """None, for a sweep with no search, removes the table of an earlier one."""
@@ -144,6 +179,10 @@ class RunFolder:
             path.unlink(missing_ok=True)
         else:
             write_atomically(path, candidates.to_parquet(index=False))
+
+
+def _as_json(manifest: Manifest) -> bytes:
+    return manifest.model_dump_json(indent=1).encode()
 
 
 def _read(path: Path) -> FitResult | None:

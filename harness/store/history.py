@@ -1,0 +1,93 @@
+"""Keeps the sweep in its run folder, and what another sweep replaces in `earlier/`."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from harness.config.sweep import Sweep
+from harness.system.atomic import write_atomically
+
+_HEADER = "# Written by recharness: the sweep of this folder's results, with any --set applied.\n"
+_ORIGINAL = "sweep.original.yaml"
+_REPORT_INDEX = ".files.json"
+
+
+class Source(NamedTuple):
+    """The file that a sweep was read from."""
+
+    content: bytes
+    base: Path  # where its relative paths start
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        """PyYAML would leave the label 1e3 bare, which a sweep reads as a number."""
+        style = '"' if re.match(r"[-+.0-9]", data) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def sweep_text(sweep: Sweep, base: Path | None) -> str:
+    """A sweep file for `sweep`, whose relative paths start at `base`."""
+    keys = sweep.model_dump(mode="json", exclude_unset=True, exclude={"paths_from"})
+    keys |= {"paths_from": str(base)} if base else {}
+    return _HEADER + yaml.dump(keys, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def replace_sweep(folder: Path, manifest: bytes, text: str, original: bytes) -> None:
+    """Write these three. If they are another sweep's, the last one's files are put aside first."""
+    as_run = folder / "sweep.yaml"
+    if as_run.exists() and not _content(as_run).startswith(_HEADER.encode()):  # the user's own
+        as_run = folder / "sweep.as-run.yaml"
+    path, texts = folder / "manifest.json", {as_run: text.encode(), folder / _ORIGINAL: original}
+    other_fits = path.exists() and _essence(_content(path)) != _essence(manifest)
+    if other_fits or any(p.exists() and _content(p) != new for p, new in texts.items()):
+        tables = [folder / "results.parquet", folder / "candidates.parquet"]
+        numbers = [int(p.name) for p in folder.glob("earlier/*") if p.name.isdecimal()]
+        earlier = folder / "earlier" / str(1 + max(numbers, default=0))
+        for old in filter(Path.is_file, [path, *texts, *tables, *_report_files(folder)]):
+            write_atomically(earlier / old.relative_to(folder), old.read_bytes())
+        if other_fits:
+            remove_report(folder)
+            for table in tables:
+                table.unlink(missing_ok=True)
+    write_atomically(path, manifest)  # first, since it is what makes this a run folder
+    for place, content in texts.items():
+        write_atomically(place, content)
+
+
+def remove_report(folder: Path) -> None:
+    """The files that the last report wrote, and none of the user's."""
+    for path in _report_files(folder):
+        path.unlink()
+    for emptied in folder / "report" / "tables", folder / "report":
+        with suppress(OSError):
+            emptied.rmdir()
+
+
+def _report_files(folder: Path) -> list[Path]:
+    """The PDF comes first and the index last, so that a removal can be taken up after a kill."""
+    report, listed = folder / "report", set()
+    with suppress(ValueError, TypeError):
+        listed = set(json.loads(_content(report / _REPORT_INDEX)))
+    files = [path for path in report.rglob("*") if path.relative_to(report).as_posix() in listed]
+    files = [report / "report.pdf", *files, report / _REPORT_INDEX]
+    return list(filter(Path.is_file, dict.fromkeys(files)))
+
+
+def _content(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def _essence(manifest: bytes) -> Any:
+    """Without what differs between two runs of one sweep."""
+    try:
+        return json.loads(manifest) | {"provenance": None}
+    except (ValueError, TypeError):
+        return manifest
