@@ -1,7 +1,13 @@
 import zipfile
 
+import pandas as pd
 import pytest
 
+from harness.config.datasets import Dialect
+from harness.data import book_crossing
+from harness.data.files import File
+from harness.data.own.formats import read_table
+from harness.data.sources import read_source
 from harness.errors import MissingDataError
 from tests.test_data import load
 
@@ -60,6 +66,35 @@ def test_it_is_never_downloaded(tmp_path):
 def test_the_real_set_has_the_papers_size(real_data):
     if not (real_data / "BX-CSV-Dump.zip").exists():
         pytest.skip("there is no BX-CSV-Dump.zip")
-    data = load("book-crossing", real_data)
-    sizes = len(data.schema.users), len(data.schema.items), len(data.interactions)
+    rows = book_crossing.read(read_source(book_crossing.SOURCE, real_data)).interactions
+    sizes = rows["user"].nunique(), rows["item"].nunique(), len(rows)
     assert sizes == (21_915, 39_702, 608_766)
+
+
+def test_kaggles_copy_with_semicolons_and_short_names(tmp_path):
+    tables = {
+        "Ratings.csv": [("User-ID", "ISBN", "Rating"), *RATINGS],
+        "Users.csv": [("User-ID", "Age"), (1, 20), (2, ""), (4, 60)],
+        "Books.csv": [("ISBN", "Title", "Author", "Year", "Publisher"), BOOKS[1]],
+    }
+    for name, rows in tables.items():
+        lines = (";".join(map(str, row)) + "\n" for row in rows)
+        (tmp_path / name).write_text("".join(lines), encoding="utf-8")
+    data = load("book-crossing", tmp_path)
+    (age,) = data.schema.users.attributes
+    assert (len(data.interactions), age.values[:, 0].tolist()) == (25, [1, 0, 0, 2, 0])
+    assert data.titles.tolist() == [None, "Two", None, None, None]
+
+
+def test_the_real_dump_is_read_as_own_data(real_data):
+    if not (dump := real_data / "BX-CSV-Dump.zip").exists():
+        pytest.skip("there is no BX-CSV-Dump.zip")
+    for name in "BX-Users.csv", "BX-Books.csv":
+        file = File(dump / name)
+        table = read_table(file, name, Dialect(encoding="latin-1"), lambda row: len(row) > 2)
+        with file.open() as stream:
+            expected = pd.read_csv(
+                stream, sep=";", encoding="latin-1", escapechar="\\", dtype=str, na_filter=False
+            )
+        found = table.columns({"id": 0})
+        assert found["id"].cells.to_pylist() == expected.iloc[:, 0].str.strip().tolist()

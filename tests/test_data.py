@@ -8,6 +8,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pandas as pd
 import pytest
+from gensim.models import FastText, fasttext
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -175,7 +176,7 @@ def test_a_download_is_checked_and_kept(mirror, tmp_path):
     download = replace(movielens.ML_1M.downloads[0], checksum=f"md5:{md5}")
     for _ in range(2):
         files = read_source(replace(movielens.ML_1M, downloads=(download,)), tmp_path)
-        assert files["ratings.dat"].content.decode() == FILES["ml-1m"]["ratings.dat"]
+        assert files["ratings.dat"].read().decode() == FILES["ml-1m"]["ratings.dat"]
     assert asked == ["/ml-1m.zip"] * 2
 
 
@@ -253,3 +254,15 @@ def test_real_movielens(name, sizes, real_data):
     assert [field.size - 1 for field in users.attributes[:3]] == [2, 7, 21]
     assert items.attributes[1].size - 1 == 18
     assert data.notes == ()
+
+
+def test_a_linked_file_keeps_the_name_that_tells_its_format(tmp_path):
+    model = FastText([["red", "blue"]], vector_size=4, min_count=1, bucket=10, workers=1)
+    fasttext.save_facebook_model(model, str(tmp_path / "blob"))
+    (tmp_path / "words.bin").symlink_to(tmp_path / "blob")
+    entry = DatasetEntry(name="synthetic", word_vectors="words.bin").relative_to(tmp_path)
+    assert text.embed([["red"], ["blue"]], entry.word_vectors).shape == (2, 4)
+
+
+def test_words_keep_their_combining_marks():
+    assert text.tokenise("Ame\u0301lie, हिन्दी फ़िल्म (2_a)") == ["amélie", "हिन्दी", "फ़िल्म", "2_a"]

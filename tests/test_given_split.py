@@ -1,10 +1,14 @@
 """A user's own train, test and negatives files."""
 
+import io
+
 import pandas as pd
 import pytest
 
 import harness
 from harness import run
+from harness.config.datasets import DatasetEntry
+from harness.data.loading import load_dataset
 from harness.errors import InputError
 from harness.running.run import Run
 from tests.builders import run_without_ray, write_sweep
@@ -90,7 +94,7 @@ def test_files_as_people_save_them(change, columns, tmp_path):
         ({"test": ""}, "test has no rows"),
         ({"min_interactions": 2}, "would change the given split"),
         ({"negatives": NEGATIVES.replace("(1,c)", "(1,d)")}, r"no line for \(1,c\)"),
-        ({"negatives": NEGATIVES.replace("\ta", "\tz")}, "line 3: item z is in neither"),
+        ({"negatives": NEGATIVES.replace("\ta", "\tz")}, "line 3: item z is in none"),
         ({"test": None}, "both a train and a test file"),
     ],
 )
@@ -108,3 +112,31 @@ def test_known_errors_on_the_first_fold_of_ml_100k(real_data, tmp_path):
     # Surprise called directly. Its NMF ranges from 0.973 to 0.980 over ten seeds.
     assert errors["svdpp"] == pytest.approx(0.933, abs=0.004)
     assert errors["nmf"] == pytest.approx(0.977, abs=0.008)
+
+
+def test_a_pair_stays_in_the_earliest_file_that_has_it(tmp_path):
+    files = {"train": "1 a b\n2 b\n", "validation": "1 b c\n2 a\n", "test": "2 c a\n1 d\n"}
+    for key, content in files.items():
+        (tmp_path / key).write_text(content)
+    paths = {key: tmp_path / key for key in files}
+    entry = DatasetEntry(name="x", layout="lists", order="file", **paths)
+    for _ in "built", "cached":
+        data = load_dataset(entry)
+        assert data.interactions.time.tolist() == [0, 1, 4, 8, 5, 2, 6]  # 1: a b c d, 2: a b c
+        assert (data.validation + 2 * data.test).tolist() == [0, 0, 1, 2, 1, 0, 2]
+        assert data.repeats == 2
+
+
+def parts(train, test):
+    frames = [pd.read_csv(io.StringIO(text), dtype=str) for text in (train, test)]
+    return load_dataset(DatasetEntry(name="x", train=frames[0], test=frames[1]))
+
+
+def test_the_files_times_share_a_unit():
+    data = parts("user,item,time\n1,a,1.5\n", "user,item,time\n1,b,2\n")
+    assert data.interactions.time.tolist() == [1_500_000, 2_000_000]
+
+
+def test_a_file_that_has_lost_its_leading_zeros_is_refused():
+    with pytest.raises(InputError, match="'0451' of train is written '451' in test"):
+        parts("user,item\n1,0451\n2,9780\n", "user,item\n2,451\n1,9780\n")

@@ -10,8 +10,8 @@ import pytest
 
 import harness
 from harness.config.datasets import DatasetEntry, Generator
+from harness.data import files
 from harness.data.loading import load_dataset
-from harness.data.own import files
 from harness.data.synthetic import generate
 from harness.errors import InputError
 from tests.builders import TINY, run_without_ray, write_sweep
@@ -170,6 +170,11 @@ def test_filters_go_on_until_no_one_is_short(tmp_path):
         ({"orders": "Export,2024\nwho,what\n1,2\n"}, "line 2.*a header below a title"),
         ({"orders": '{"user": "\\ud83d", "item": 1}'}, "line 1.*half of a character"),
         ({"orders": "user,item\n"}, "no rows"),
+        ({"orders": "user,item\n1,a\n1.0,b\n"}, "line 3.*also written without its decimals"),
+        ({"orders": pd.DataFrame({"user": [1.2345678901234568e17], "item": 1})}, "lost digits"),
+        ({"orders": '{"user": 1, "item": ' + "[" * 100_000}, "limit of nesting"),
+        ({"orders": "1 2\n3 4 5\n6 7 8\n", "columns": {"user": 0, "item": 1}}, "line 1: exp"),
+        ({"products": PRODUCTS.replace(",3,", ",€3,").replace("1200.5", "$9")}, "'€3' is not a n"),
         ({"orders": ORDERS.encode("utf-16-le")}, "not UTF-8 text.*encoding: utf-16"),
         ({"orders": gzip.compress(ORDERS.encode())[:30]}, "Cannot unpack"),
         ({"orders": frame().to_parquet()[:50]}, "not a sound Parquet file"),
@@ -182,7 +187,7 @@ def test_filters_go_on_until_no_one_is_short(tmp_path):
             {"products": PRODUCTS.replace("red|", '"red|').replace('"Bolt, Inc."', "B")},
             "line 2: a q",
         ),
-        ({"products": PRODUCTS.replace(",3,", ",$3,")}, "products, line 3, column 'price'"),
+        ({"products": PRODUCTS.replace(",3,", ",3 each,")}, "products, line 3, column 'price'"),
         ({"products": PRODUCTS + "a1,Other,1,\n"}, "line 5, column 'item'.*other values"),
         ({"products": "item,maker,price,tags\nA1,x,1,y\n"}, "none of the interactions' items"),
         ({"products": PRODUCTS, "fields": {}}, "list the columns to use"),
@@ -236,3 +241,99 @@ def test_recbole_files_give_the_results_of_the_built_in_ml_100k(real_data, tmp_p
         ("release_year", "categorical"),
         ("class", "multi"),
     ]
+
+
+def pairs(data):
+    rows, schema = data.interactions, data.schema
+    return sorted(schema.users.ids[rows.user] + " " + schema.items.ids[rows.item])
+
+
+@pytest.mark.parametrize(
+    "orders",
+    [
+        "1 10 11\n\n2 12\n3\n",
+        "1\t10,11\r\n2\t12\r\n",
+        "1: 10, 11\n2: 12\n",
+        "user items\n1 10 11\n2 12\n",
+        'user_id,item_ids\n1,"[10, 11]"\n2,[12]\n',
+        "1\t10 11\t5 4\n2\t12\t3\n",
+        '{"user": 1, "items": [10, 11]}\n{"user": 2, "items": [12]}\n',
+        pd.DataFrame({"user": [1, 2], "items": [[10, 11], [12]]}),
+    ],
+    ids=range(8),
+)
+def test_every_form_of_lists(orders, tmp_path):
+    assert pairs(load(tmp_path, orders, layout="lists")) == ["1 10", "1 11", "2 12"]
+
+
+def test_ratings_and_times_may_be_lists_too(tmp_path):
+    orders = (
+        'user_id,sequence_item_ids,sequence_ratings,sequence_timestamps\n1,"b,a","4,2.5","7,9"\n'
+    )
+    rows = load(tmp_path, orders, layout="lists").interactions
+    assert (rows.rating.tolist(), rows.time.tolist()) == ([2.5, 4], [9, 7])
+    with pytest.raises(InputError, match=r"line 2.*'7' does not have a value for each item"):
+        load(tmp_path, orders.replace("7,9", "7"), layout="lists")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "review_id,user_id,business_id,stars,date",
+        "event,visitorid,itemid,transactionid,timestamp",
+        "asin,user_id,parent_asin,rating,timestamp",
+    ],
+    ids=["Yelp", "RetailRocket", "Amazon"],
+)
+def test_usual_names(header, tmp_path):
+    data = load(tmp_path, f"{header}\nx,u,i,4,99\n")
+    assert (pairs(data), data.interactions.time.tolist()) == (["u i"], [99])
+
+
+def test_the_item_is_the_column_that_the_item_table_is_keyed_by(tmp_path):
+    orders, fields = "user,asin,parent_asin\nu,a,p\n", {"categorical": "maker"}
+    assert pairs(load(tmp_path, orders, "asin,maker\na,x\n", fields)) == ["u a"]
+
+
+def test_a_first_row_of_0_1_2(tmp_path):
+    first_two = {"columns": {"user": 0, "item": 1}}
+    assert pairs(load(tmp_path, "0 1\n0 5\n", **first_two)) == ["0 1", "0 5"]
+    with pytest.raises(InputError, match="may number the columns, or be a row"):
+        load(tmp_path, "0,1,2\n0,5,3\n", **first_two)
+    with pytest.raises(InputError, match="may be the column named 0, or the one at that position"):
+        load(tmp_path, ",0,1\n0,7,5\n", **first_two)
+    assert pairs(load(tmp_path, ",0,1\n0,7,5\n", columns={"user": "0", "item": "1"})) == ["7 5"]
+
+
+def test_a_word_among_numbered_ids_is_a_missing_id(tmp_path):
+    orders = "user,item\n1,a\nNULL,b\n2,null\n"
+    assert pairs(load(tmp_path, orders, drop_missing_ids=True)) == ["1 a", "2 null"]
+
+
+def test_words_for_a_missing_value_leave_ids_alone(tmp_path):
+    orders = "user,item,rating\n99,a,5\n1,a,99.0\n2,a,—\n3,a,--\n4,a,199\n"
+    assert pairs(load(tmp_path, orders, missing=[99])) == ["4 a", "99 a"]
+
+
+def test_a_column_of_mostly_zeros_keeps_its_other_values_apart(tmp_path):
+    rows = pd.DataFrame({"user": 1, "item": range(20), "price": [5] + [0] * 19})
+    (price,) = load(tmp_path, rows, rows, {"numeric": "price"}).schema.items.attributes
+    assert price.values[:, 0].tolist() == [2] + [1] * 19
+
+
+def test_titles_are_kept_as_written_and_are_not_fingerprinted(tmp_path):
+    titled = frame(PRODUCTS).assign(Title=["The ONE", None, "Three"])
+    data = load(tmp_path, products=titled)
+    assert data.titles.tolist() == ["The ONE", "Three", None]
+    assert data.fingerprint == load(tmp_path, products=PRODUCTS).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [("MAX_BYTES", "GB, unpacked"), ("MAX_LINES", "lines"), ("MAX_LINE", "MB in one line")],
+)
+def test_a_packed_file_is_held_to_the_limits(limit, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK", 64)
+    monkeypatch.setattr(files, limit, 100)
+    with pytest.raises(InputError, match=f"over the limit of .* {message}"):
+        load(tmp_path, gzip.compress(b"user,item\n" + b"1,a\n" * 200 + b"2," + b"b" * 999))

@@ -80,6 +80,10 @@ class Dialect(Section):
     separator: str | None = None
     header: bool | None = None
     decimal: Literal[".", ","] | None = None
+    quotes: bool | None = None
+    missing: Annotated[
+        list[Annotated[str, BeforeValidator(_as_text)]], BeforeValidator(as_list)
+    ] = []
 
     @field_validator("encoding")
     @classmethod
@@ -177,7 +181,11 @@ class DatasetEntry(Dialect):
     @field_validator("min_interactions", mode="before")
     @classmethod
     def _a_number_is_for_both_sides(cls, value: Any) -> Any:
-        return value if isinstance(value, dict | None) else {"user": value, "item": value}
+        return (
+            value
+            if isinstance(value, dict | MinInteractions | None)
+            else {"user": value, "item": value}
+        )
 
     @property
     def is_own(self) -> bool:

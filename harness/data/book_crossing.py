@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from harness.data.dataset import Attributes, Tables, band
-from harness.data.sources import File, Source
+from harness.data.files import File
+from harness.data.sources import Source
 from harness.errors import InputError
 
 CREDIT = "Book-Crossing (Ziegler et al., 2005)"
@@ -28,6 +29,13 @@ _COLUMNS = (
         "Publisher": "publisher",
     },
 )
+# Kaggle's second copy has semicolons, these shorter names, and no locations.
+_SHORT = {
+    "Rating": "Book-Rating",
+    "Title": "Book-Title",
+    "Author": "Book-Author",
+    "Year": "Year-Of-Publication",
+}
 
 
 def read(files: dict[str, File]) -> Tables:
@@ -42,15 +50,20 @@ def read(files: dict[str, File]) -> Tables:
     if ratings.empty:
         raise InputError(f"No user and book of book-crossing have {_FEWEST_ROWS} rows each.")
 
-    users = users[users["id"].isin(ratings["user"].unique())].drop_duplicates("id").set_index("id")
+    users = (
+        users[users["id"].isin(ratings["user"].unique().astype(str))]
+        .drop_duplicates("id")
+        .set_index("id")
+    )
     users["age"] = band(_within(users["age"], 5, 100), _AGE_BANDS)
-    users["region"] = _name(users["region"].str.split(",").str[-1])
+    if "region" in users:
+        users["region"] = _name(users["region"].str.split(",").str[-1])
     books = books[books["id"].isin(ratings["item"].unique())].drop_duplicates("id").set_index("id")
     books["year"] = band(_within(books["year"], 1450, 2006), _YEAR_BANDS)  # crawled in 2004
     books["author"], books["publisher"] = _name(books["author"]), _name(books["publisher"])
     return Tables(
         ratings,
-        Attributes(users, {"age": "categorical", "region": "categorical"}),
+        Attributes(users, {name: "categorical" for name in ("age", "region") if name in users}),
         Attributes(
             books,
             {
@@ -65,14 +78,22 @@ def read(files: dict[str, File]) -> Tables:
 
 
 def _read(file: File, columns: dict[str, str], original: bool) -> pd.DataFrame:
-    dialect: dict[str, Any] = {}
+    content = file.read()
+    dialect: dict[str, Any] = {"sep": ";" if b";" in content.partition(b"\n")[0] else ","}
     if original:
-        dialect = {"sep": ";", "encoding": "latin-1", "escapechar": "\\"}
+        dialect |= {"encoding": "latin-1", "escapechar": "\\"}
     try:
-        kinds = {name: "int64" if name in ("User-ID", "Book-Rating") else "str" for name in columns}
-        source = io.BytesIO(file.content)
-        table = pd.read_csv(source, usecols=list(columns), dtype=kinds, na_filter=False, **dialect)
-        return table.rename(columns=columns)
+        table = pd.read_csv(
+            io.BytesIO(content),
+            usecols=lambda name: _SHORT.get(name, name) in columns,
+            dtype=str,
+            na_filter=False,
+            **dialect,
+        ).rename(columns=_SHORT)
+        if absent := sorted(columns.keys() - {*table, "Location"}):
+            raise ValueError(f"it has no column {absent[0]}")
+        table = table.rename(columns=columns)
+        return table.astype({"user": "int64", "rating": "int64"}) if "rating" in table else table
     except ValueError as error:
         raise InputError(
             f"{file.origin} is not as Book-Crossing is published ({str(error)[:200]}). "

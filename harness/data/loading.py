@@ -8,8 +8,8 @@ from harness.config.datasets import DatasetEntry, Generator
 from harness.data import book_crossing, movielens, synthetic, text
 from harness.data.cache import cached
 from harness.data.dataset import Dataset, Tables, prepare
+from harness.data.files import File
 from harness.data.named import NAMED
-from harness.data.own.files import read_own_file
 from harness.data.own.tables import read_tables
 from harness.data.selection import RowRules
 from harness.data.sources import read_source
@@ -45,7 +45,7 @@ def load_dataset(
     `temporal` prepares it for a split in time, at the protocol's `cut`. DataFrames are not cached.
     """
     if entry.is_own:
-        files = {k: read_own_file(v) for k, v in entry.inputs.items() if isinstance(v, Path)}
+        files = {k: File(v) for k, v in entry.inputs.items() if isinstance(v, Path)}
         frames = {k: v for k, v in entry.inputs.items() if not isinstance(v, Path)}
         read = partial(read_tables, entry, {**files, **frames})
     elif entry.name == "synthetic":
@@ -70,7 +70,7 @@ def load_dataset(
     if frames:
         return build()
     keys = entry.model_dump(mode="json", exclude=_NOT_ABOUT_THE_DATA)
-    content = [keys, temporal, str(cut), list(files), *(file.content for file in files.values())]
+    content = [keys, temporal, str(cut), list(files), *(file.digest() for file in files.values())]
     return cached(digest(*content, text.recipe(entry.word_vectors), code_digest(__name__)), build)
 
 

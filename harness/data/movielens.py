@@ -8,7 +8,8 @@ import pyarrow as pa
 from pyarrow import csv
 
 from harness.data.dataset import Attributes, Tables, band
-from harness.data.sources import Download, File, Source
+from harness.data.files import File
+from harness.data.sources import Download, Source
 from harness.errors import InputError
 
 CREDIT = "MovieLens, by GroupLens (Harper and Konstan, 2015)"
@@ -59,7 +60,7 @@ def read_1m(files: dict[str, File]) -> Tables:
 def _read(file: File, separator: str, columns: dict[str, type]) -> pd.DataFrame:
     try:
         table = csv.read_csv(
-            io.BytesIO(file.content.replace(separator.encode(), b"\x1f")),
+            io.BytesIO(file.read().replace(separator.encode(), b"\x1f")),
             csv.ReadOptions(column_names=list(columns), encoding="latin-1"),
             csv.ParseOptions(delimiter="\x1f", quote_char=False),
             csv.ConvertOptions(

@@ -7,8 +7,9 @@ from typing import Any
 from harness.config.datasets import DatasetEntry
 from harness.data import movielens
 from harness.data.dataset import Tables
+from harness.data.files import File
 from harness.data.own.tables import read_tables
-from harness.data.sources import Download, File, Source
+from harness.data.sources import Download, Source
 from harness.errors import InputError
 
 
@@ -123,7 +124,12 @@ _SETS = (
         movielens.CREDIT,
         {
             "interactions": "ratings.csv",
-            "items": {"path": "movies.csv", "text": "title", "multi": "genres"},
+            "items": {
+                "path": "movies.csv",
+                "text": "title",
+                "multi": "genres",
+                "missing": "(no genres listed)",
+            },
         },
         (138_493, 26_744, 20_000_263),
         fixed=False,

@@ -1,7 +1,8 @@
 """The data types that models see. Users and items are numbered from 0."""
 
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -35,6 +36,10 @@ class Side:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """NumPy would visit each id, and strings need no copy."""
+        return type(self)(self.ids.copy(), deepcopy(self.attributes, memo))
 
     @property
     def id(self) -> Field:

@@ -3,12 +3,12 @@
 import logging
 import os
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from platformdirs import user_cache_path
 
+from harness.data.files import File
 from harness.errors import InputError, MissingDataError
 
 
@@ -24,12 +24,6 @@ class Source:
     layouts: tuple[tuple[str, ...], ...]  # the names of its files, in each form that it comes in
     downloads: tuple[Download, ...] = ()  # one archive, or each file of the first layout
     aliases: tuple[str, ...] = ()  # other names of its folder or archive
-
-
-@dataclass(frozen=True)
-class File:
-    origin: str
-    content: bytes
 
 
 def cache_folder() -> Path:
@@ -50,7 +44,7 @@ def read_source(source: Source, data_dir: Path | None) -> dict[str, File]:
                 return _read_archive(place, source)
             for layout in source.layouts:
                 if all((place / name).is_file() for name in layout):
-                    return {name: read_file(place / name) for name in layout}
+                    return {name: File(place / name) for name in layout}
         for folder in filter(Path.is_dir, folders):
             raise _incomplete(folder, source, {path.name for path in folder.iterdir()})
     if not source.downloads:
@@ -62,19 +56,7 @@ def read_source(source: Source, data_dir: Path | None) -> dict[str, File]:
     paths = [_download(download, source, data_dir) for download in source.downloads]
     if paths[0].suffix == ".zip":
         return _read_archive(paths[0], source)
-    return {path.name: read_file(path) for path in paths}
-
-
-def read_file(path: Path) -> File:
-    try:
-        return File(str(path), path.read_bytes())
-    except OSError as error:
-        raise unreadable(path, error) from None
-
-
-def unreadable(path: Path, error: OSError) -> InputError:
-    kind = MissingDataError if isinstance(error, FileNotFoundError) else InputError
-    return kind(f"Cannot read {path}: {error.strerror}.")
+    return {path.name: File(path) for path in paths}
 
 
 def _incomplete(place: Path, source: Source, present: set[str]) -> InputError:
@@ -88,8 +70,8 @@ def _read_archive(path: Path, source: Source) -> dict[str, File]:
             members = {PurePosixPath(member).name: member for member in archive.namelist()}
             for layout in source.layouts:
                 if members.keys() >= set(layout):
-                    return {n: File(f"{path}: {n}", archive.read(members[n])) for n in layout}
-    except (OSError, zipfile.BadZipFile, zlib.error) as error:
+                    return {n: File(path / members[n]) for n in layout}
+    except (OSError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} ({error}). Replace it with a sound copy.") from None
     raise _incomplete(path, source, set(members))
 

@@ -1,16 +1,17 @@
 """Text as the mean of its words' fastText vectors."""
 
 import hashlib
-import re
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from unicodedata import category, normalize
 
 import numpy as np
 
 from harness.errors import InputError
 
+_IN_WORDS = "_\u200c\u200d"  # Persian and the Indic scripts have these joiners inside words
 # One worker, because more would race and make the vectors differ between runs.
 _FASTTEXT = {
     "vector_size": 32,
@@ -24,7 +25,10 @@ _FASTTEXT = {
 
 
 def tokenise(value: str) -> list[str]:
-    return re.findall(r"\w+", value.casefold())
+    """Letters and digits, with their combining marks, which `\\w` leaves out."""
+    text = normalize("NFC", value.casefold())
+    kept = (c if c.isalnum() or c in _IN_WORDS or category(c)[0] == "M" else " " for c in text)
+    return "".join(kept).split()
 
 
 @cache

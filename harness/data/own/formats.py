@@ -1,10 +1,9 @@
-"""The one way in for a table: delimited text, JSON Lines, Parquet or a DataFrame."""
+"""The one way in for a table: delimited text, an object a line, Parquet or a DataFrame."""
 
-import json
+import io
 import re
 from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -12,14 +11,14 @@ import pyarrow as pa
 from pyarrow import compute, parquet
 
 from harness.config.datasets import Dialect
-from harness.data.own.files import PARQUET, check_size, decode
-from harness.data.own.lists import USER_AND_REST, is_line_a_user
+from harness.data.files import File, check_size
+from harness.data.own.lists import is_line_a_user, read_lines
+from harness.data.own.objects import as_cells, read_objects
 from harness.data.own.separated import read_separated
-from harness.data.own.table import MEMBER_END, IsHeader, Table
-from harness.data.sources import File
+from harness.data.own.table import Batch, IsHeader, Layout, Table
 from harness.errors import InputError
 
-_LINES_AT_ONCE = 100_000
+_ROWS_AT_ONCE, _SAMPLE_LINES = 1 << 18, 200
 
 
 def read_table(
@@ -27,44 +26,28 @@ def read_table(
     key: str,
     dialect: Dialect,
     is_header: IsHeader,
-    lists: bool = False,
+    layout: Layout | None = None,
 ) -> Table:
-    """`key` is the sweep's key for it. `is_header` recognises the header in delimited text."""
+    """Only the start is read here. `key` is the sweep's key for it, and `layout` is given if the
+    table is of interactions."""
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, f"The {key} DataFrame")
-    if source.content.startswith(PARQUET):
+    if source.is_parquet:
         return _from_parquet(source)
-    text = decode(source, dialect.encoding)
-    if re.match(r"\s*\[\s*\{", text):
+    _, start = next(source.blocks(dialect.encoding), (1, ""))
+    lines = start.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    head = "\n".join(lines) + "\n"
+    if re.match(r"\s*\[\s*\{", head):
         raise InputError(f"{source.origin} is one JSON array. Save it as JSON Lines, a row a line.")
-    if re.match(
-        r'(\s*(#|//|```).*\n)*\s*\{\s*"', text
-    ):  # a comment above it is refused by its line
-        return _from_json_lines(text, source.origin)
-    if lists and is_line_a_user(text.split("\n", 200)[:200]):
-        return _from_lines(text, source.origin, dialect, is_header)
-    return read_separated(text, source.origin, dialect, is_header)
+    # A comment above the objects is refused by its line.
+    if re.match(r"""(?:\s*(?:#|//|```).*\n)*+\s*\{\s*u?["']""", head):
+        return read_objects(source, dialect.encoding, is_header)
+    if layout == "lines" and is_line_a_user(lines):
+        return read_lines(source, dialect, is_header)
+    return read_separated(source, head, dialect, is_header, layout)
 
 
-def _from_lines(text: str, origin: str, dialect: Dialect, is_header: IsHeader) -> Table:
-    parts = compute.extract_regex(pa.chunked_array([text.split("\n")]), USER_AND_REST)
-    first = list(parts[0].as_py().values())
-    skip = int(is_header(first) if dialect.header is None else dialect.header)
-    lines = np.arange(skip, len(parts)) + 1
-    return Table(origin, first if skip else None, 2, parts[skip:].flatten().__getitem__, lines)
-
-
-def _cell(value: Any) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, list | tuple | set | np.ndarray):
-        return "".join(member + MEMBER_END for member in map(_cell, value) if member)
-    if pd.isna(value):
-        return None
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
         column = column.cast(pa.float64())
         whole = compute.and_(
@@ -77,11 +60,7 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     try:
         return column.cast(pa.large_string())
     except pa.ArrowException:
-        return _from_objects(column.to_pylist())
-
-
-def _from_objects(values: Any) -> pa.ChunkedArray:
-    return pa.chunked_array([pa.array(map(_cell, values), pa.large_string())])
+        return as_cells(column.to_pylist())
 
 
 def _from_frame(frame: pd.DataFrame, origin: str) -> Table:
@@ -91,64 +70,42 @@ def _from_frame(frame: pd.DataFrame, origin: str) -> Table:
             drop=set(frame.index.names) <= set(frame.columns), allow_duplicates=True
         )
 
-    def read(place: int) -> pa.ChunkedArray:
-        column = frame.iloc[:, place]
+    def read(column: pd.Series) -> pa.Array:
         if column.dtype == object or isinstance(column.dtype, pd.SparseDtype):
-            return _from_objects(column)
-        return _as_text(pa.table({"cells": column.reset_index(drop=True)})["cells"])
+            return as_cells(column)
+        cells = pa.table({"cells": column.reset_index(drop=True)})["cells"]
+        return _as_text(cells.combine_chunks())
+
+    def batches(places: list[int]) -> Iterator[Batch]:
+        for start in range(0, len(frame), _ROWS_AT_ONCE):
+            part = frame.iloc[start : start + _ROWS_AT_ONCE]
+            yield [read(part.iloc[:, n]) for n in places], start + np.arange(len(part))
 
     header = list(map(str, frame.columns))
-    return Table(origin, header, len(header), read, np.arange(len(frame)), "row")
+    return Table(origin, header, len(header), batches, "row")
+
+
+@contextmanager
+def _open_parquet(file: File) -> Iterator[parquet.ParquetFile]:
+    with file.open() as stream:
+        try:
+            # It is read out of order, and a packed stream starts again for each step back.
+            is_packed = not isinstance(stream, io.BufferedReader)
+            yield parquet.ParquetFile(pa.BufferReader(stream.read()) if is_packed else file.path)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{file.origin} is not a sound Parquet file ({error}).") from None
 
 
 def _from_parquet(file: File) -> Table:
-    def damaged(error: Exception) -> InputError:
-        return InputError(f"{file.origin} is not a sound Parquet file ({error}).")
+    with _open_parquet(file) as stored:
+        check_size(file.origin, stored.metadata.num_rows)
+        header = stored.schema_arrow.names
 
-    try:
-        stored = parquet.ParquetFile(pa.BufferReader(file.content))
-    except (OSError, pa.ArrowException) as error:
-        raise damaged(error) from None
-    check_size(file.origin, stored.metadata.num_rows)
-    schema = stored.schema_arrow
+    def batches(places: list[int]) -> Iterator[Batch]:
+        start, names = 0, [header[n] for n in places]
+        with _open_parquet(file) as stored:
+            for part in stored.iter_batches(_ROWS_AT_ONCE, columns=names, use_threads=False):
+                yield [_as_text(part[name]) for name in names], start + np.arange(len(part))
+                start += len(part)
 
-    def read(place: int) -> pa.ChunkedArray:
-        try:
-            return _as_text(stored.read([schema.names[place]]).column(0))
-        except (OSError, pa.ArrowException) as error:
-            raise damaged(error) from None
-
-    rows = np.arange(stored.metadata.num_rows)
-    return Table(file.origin, schema.names, len(schema), read, rows, "row")
-
-
-def _records(text: str, origin: str) -> Iterator[dict[str, Any]]:
-    """One for each line. Numbers stay text, as in every other format."""
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
-    for number, line in enumerate(re.finditer(r"(?m)^.*$", text), start=1):
-        try:
-            record = decoder.decode(line[0].strip() or "{}")
-            problem = None if isinstance(record, dict) else "not an object"
-            if "\\u" in line[0]:
-                json.dumps(record, ensure_ascii=False).encode()
-        except UnicodeEncodeError:
-            problem = "an escape gives only half of a character"
-        except json.JSONDecodeError as error:
-            problem = f"{error.msg}, at character {error.colno}"
-        if problem:
-            raise InputError(
-                f"{origin}, line {number}: expected one JSON object a line: {problem}."
-            )
-        yield record
-
-
-def _from_json_lines(text: str, origin: str) -> Table:
-    records, parts = _records(text, origin), []
-    while batch := list(islice(records, _LINES_AT_ONCE)):
-        columns = {"": pa.nulls(len(batch))}  # keeps the rows of a batch of empty lines
-        for key in dict.fromkeys(key for record in batch for key in record if key):
-            columns[key] = _from_objects(record.get(key) for record in batch)
-        parts.append(pa.table(columns))
-    table = pa.concat_tables(parts, promote_options="default").drop_columns("")
-    header, lines = table.column_names, np.arange(len(table)) + 1
-    return Table(origin, header, len(header), table.column, lines)
+    return Table(file.origin, header, len(header), batches, "row")

@@ -1,18 +1,22 @@
 """What every format is read into: columns of text that know where each cell came from."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from harness.data.files import check_size
 from harness.errors import InputError
 
 IsHeader = Callable[[list[str]], bool]
+Layout = Literal["rows", "lists", "lines"]  # "lines" are lists that may need no columns
+Batch = tuple[list[pa.Array], np.ndarray]  # some rows' cells as text, by column, and their lines
 
+MAX_TEXT = 4_000_000_000  # bytes in the columns that are used
 MEMBER_END = "\x01"
 """Follows each member of a cell that was a list."""
 
@@ -48,35 +52,52 @@ def header_test(ids: list[tuple[int | str | None, set[str]]], names: list[str]) 
     return is_header
 
 
+def refusal(table: "Table", place: int, line: int, cell: str, problem: str) -> InputError:
+    name = repr(table.header[place]) if table.header else place
+    shown = cell.replace(MEMBER_END, ",")[:80]
+    return InputError(f"{table.origin}, {table.unit} {line}, column {name}: {shown!r} {problem}.")
+
+
 @dataclass(frozen=True)
 class Column:
+    """Row n holds `values[codes[n]]`. Cells repeat, so this saves both memory and work."""
+
     table: "Table"
     place: int
-    cells: pa.ChunkedArray  # trimmed text, and never null
+    values: pa.ChunkedArray  # trimmed text, never null. Each is in use, and some may be equal
+    codes: np.ndarray
     lines: np.ndarray
+
+    @property
+    def cells(self) -> pa.ChunkedArray:
+        return self.values.take(self.codes)
 
     def take(self, keep: np.ndarray) -> Self:
         if keep.all():
             return self
-        return replace(self, cells=self.cells.filter(keep), lines=self.lines[keep])
+        codes, used = self.codes[keep], np.zeros(len(self.values), bool)
+        used[codes] = True
+        codes = (used.cumsum(dtype=np.int32) - 1)[codes]
+        return replace(self, values=self.values.filter(used), codes=codes, lines=self.lines[keep])
 
     def equals(self, text: str) -> np.ndarray:
-        return compute.equal(self.cells, text).to_numpy()
+        return compute.equal(self.values, text).to_numpy()[self.codes]
 
-    def distinct(self) -> tuple[pa.Array, np.ndarray]:
-        """The distinct cells, and each row's position among them."""
-        values = compute.unique(self.cells)
-        return values, compute.index_in(self.cells, values).to_numpy()
+    def matches(self, pattern: str) -> np.ndarray:
+        return compute.match_substring_regex(self.values, pattern).to_numpy()[self.codes]
+
+    def distinct(self) -> Self:
+        """The same column, with no two values equal."""
+        values = compute.unique(self.values)
+        codes = compute.index_in(self.values, values).to_numpy()[self.codes]
+        return replace(self, values=pa.chunked_array([values]), codes=codes)
 
     def refuse(self, bad: np.ndarray, problem: str) -> None:
         """Raises on the first of the `bad` rows, if there is one."""
         if bad.any():
-            row, table = int(bad.argmax()), self.table
-            name = repr(table.header[self.place]) if table.header else self.place
-            raise InputError(
-                f"{table.origin}, {table.unit} {self.lines[row]}, column {name}: "
-                f"{self.cells[row].as_py()[:80]!r} {problem}."
-            )
+            row = int(bad.argmax())
+            cell = self.values[self.codes[row]].as_py()
+            raise refusal(self.table, self.place, self.lines[row], cell, problem)
 
 
 @dataclass(frozen=True)
@@ -84,23 +105,27 @@ class Table:
     origin: str
     header: list[str] | None
     width: int
-    read: Callable[[int], pa.ChunkedArray]  # a column as text, by its position
-    lines: np.ndarray  # of each row
+    batches: Callable[[list[int]], Iterator[Batch]]  # reads the columns at these positions
     unit: str = "line"
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
 
     def find(self, role: str, wanted: int | str) -> int:
-        if isinstance(wanted, int):
-            if wanted < self.width:
-                return wanted
+        names = self.header or []
+        exact = [n for n, name in enumerate(names) if name == str(wanted)]
+        if isinstance(wanted, str) or (exact and wanted >= self.width):
+            return self.only(role, repr(wanted), exact or self.named({plain(str(wanted))}))
+        if wanted >= self.width:
             raise InputError(
                 f"{self.origin} has {self.width} columns, so there is no column {wanted} for the "
                 f"{role}. Positions count from 0."
             )
-        names = self.header or []
-        exact = [n for n, name in enumerate(names) if name == wanted]
-        return self.only(role, repr(wanted), exact or self.named({plain(wanted)}))
+        if exact and exact != [wanted]:
+            raise InputError(
+                f"{self.origin}: the {role} may be the column named {wanted}, or the one at that "
+                f'position. Give the name in quotes: "{wanted}" or "{names[wanted]}".'
+            )
+        return wanted
 
     def named(self, names: set[str]) -> list[int]:
         return [n for n, name in enumerate(self.header or []) if plain(name) in names]
@@ -120,11 +145,30 @@ class Table:
 
     def columns(self, places: Mapping[str, int]) -> dict[str, Column]:
         """The columns at `places`, without the rows in which all of them are empty."""
-        found = {}
-        for role, place in places.items():
-            cells = compute.utf8_trim_whitespace(self.read(place).fill_null(""))
-            found[role] = Column(self, place, cells, self.lines)
-        filled = ~np.logical_and.reduce([column.equals("") for column in found.values()])
-        if not filled.any():
+        wanted = list(dict.fromkeys(places.values()))
+        values: dict[int, list[pa.Array]] = {place: [] for place in wanted}
+        codes: dict[int, list[np.ndarray]] = {place: [] for place in wanted}
+        parts, rows, size = [], 0, 0
+        for batch, lines in self.batches(wanted):
+            batch = [compute.utf8_trim_whitespace(cells.fill_null("")) for cells in batch]
+            filled = np.any([compute.binary_length(cells).to_numpy() for cells in batch], axis=0)
+            for place, cells in zip(wanted, batch, strict=True):
+                encoded = compute.dictionary_encode(cells.filter(filled))
+                codes[place].append(encoded.indices.to_numpy() + sum(map(len, values[place])))
+                values[place].append(encoded.dictionary)
+                size += encoded.dictionary.nbytes
+            parts.append(lines[filled].astype(np.int32))
+            check_size(self.origin, rows := rows + len(parts[-1]))
+            if size > MAX_TEXT:
+                raise InputError(
+                    f"{self.origin} is over the limit of {MAX_TEXT / 1e9:g} GB in the columns that "
+                    "are used. Use a part of it."
+                )
+        if not rows:
             raise InputError(f"{self.origin} has no rows.")
-        return {role: column.take(filled) for role, column in found.items()}
+        lines = np.concatenate(parts)
+        found = {
+            n: Column(self, n, pa.chunked_array(values[n]), np.concatenate(codes.pop(n)), lines)
+            for n in wanted
+        }
+        return {role: found[place] for role, place in places.items()}

@@ -31,13 +31,13 @@ _FORMATS = (
 
 def times(column: Column, time_format: str | None, decimal: str | None) -> tuple[np.ndarray, int]:
     """The times, and what they were multiplied by to make them whole."""
-    first = column.cells[0].as_py()
+    first = column.values[0].as_py()
     if time_format or not any(re.match(number_pattern(mark), first) for mark in ".,"):
         fine = _dates(column, time_format)
     else:
         with suppress(pa.ArrowInvalid):
-            return column.cells.cast(pa.int64()).to_numpy(), 1
-        refuse_rounded(column, *column.distinct())
+            return column.values.cast(pa.int64()).to_numpy()[column.codes], 1
+        refuse_rounded(column)
         found = numbers(column, decimal)
         scale = _FINE if (found % 1).any() else 1
         column.refuse(np.abs(found * scale) >= 2.0**63, "is too large for a time")
@@ -55,8 +55,7 @@ def _fits(text: str, form: str) -> bool:
 
 def _dates(column: Column, time_format: str | None) -> np.ndarray:
     """In microseconds. One format must fit the whole column, and no other with another result."""
-    values, codes = column.distinct()
-    texts = values.to_pandas()
+    texts, codes = column.values.to_pandas(), column.codes
 
     def parse(form: str) -> np.ndarray:
         try:
