@@ -40,7 +40,10 @@ def test_what_a_csv_writer_writes_is_read_back(tmp_path_factory, texts, separato
     for n, text in enumerate(texts):
         expected.append((out.getvalue().count("\n") + 1, str(n), text, "7"))
         writer.writerow(expected[-1][1:])
-    assert read(tmp_path_factory.mktemp("csv"), out.getvalue(), block) == expected
+    folder = tmp_path_factory.mktemp("csv")
+    assert read(folder, out.getvalue(), block, quotes=True) == expected
+    if all(text.count(separator) < 2 or "\n" not in text for text in texts):  # none is like rows
+        assert read(folder, out.getvalue(), block) == expected
 
 
 @given(

@@ -88,7 +88,7 @@ class Grammar:
         cells = line.split(self._delimiter)
         return len(cells) == self.width and (
             self.separator not in _IN_PROSE
-            or all(re.search(r"\d|^$", cells[place]) for place in self.numbered)
+            or all(re.search(r'[\d"]|^$', cells[place]) for place in self.numbered)
         )
 
     def record(self, text: str, start: int, line: int) -> tuple[list[str], int]:

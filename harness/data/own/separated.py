@@ -62,7 +62,9 @@ def read_separated(
     header = (first.cells + [""] * width)[:width] if has_header else None
     body = [row.cells for row in [first, *below][has_header:] if len(row.cells) == width]
     columns = enumerate(zip(*body, strict=True))
-    numbered = tuple(n for n, cells in columns if all(map(_has_digit, cells)))
+    numbered = tuple(
+        n for n, cells in columns if all(map(_has_digit, cells)) and "\n" not in "".join(cells)
+    )
     grammar = Grammar(origin, separator, dialect.quotes, width, numbered)
     skip = first.stop if has_header else first.start
     return Table(
