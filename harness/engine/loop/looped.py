@@ -59,14 +59,11 @@ class Looped(PlainModel):
             for _ in self._epochs(train):
                 pass
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """The trained weights, on the CPU."""
-        return {
-            name: value.to("cpu", copy=True) for name, value in self.module.state_dict().items()
-        }
+    def fitted_state(self) -> dict[str, Any]:
+        return dict(self.module.state_dict())
 
-    def restore(self, train: Interactions, state: Mapping[str, Tensor]) -> None:
-        """In place of `fit`, from the rows that it was given and the `state_dict` that it left."""
+    def restore_state(self, train: Interactions, state: Mapping[str, Any]) -> None:
+        """The constructor builds again what it took from the rows, such as a graph."""
         with isolated(self.context.seed):
             self._build(train)
         self._load(state)

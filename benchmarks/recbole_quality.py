@@ -1,0 +1,113 @@
+"""The models with no published row, beside RecBole's: python -m benchmarks.recbole_quality [MODEL]
+
+The first run installs RecBole from PyPI, into an environment of its own in the cache folder.
+"""
+
+import argparse
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.machine import become_a_worker
+from benchmarks.markdown import print_section, print_table
+from benchmarks.peer_scripts.exchange import OUTCOME, SCORES, TASK
+from benchmarks.peer_scripts.recbole_models import SETTINGS
+from benchmarks.peers import Matrix, _quietly, install
+from harness.fitting.outcomes import make_judge
+from harness.fitting.trial import run_cohort
+from harness.planning.trials import Cohort
+from harness.protocol.judge import Judge
+from harness.running.run import Run
+from harness.store.result import FitResult
+
+METRICS = ["full_hr@10", "full_ndcg@10"]
+OURS: dict[str, dict[str, Any]] = {
+    "multvae": {"dim": 64, "batch_size": 256, "lr": 0.001, "epochs": 100, "patience": 20},
+    "gru4rec": {
+        **{"dim": 32, "dropout": 0.3, "length": 10, "batch_size": 100},
+        **{"lr": 0.005, "epochs": 15, "patience": 5},
+    },
+}
+THEIRS: dict[str, dict[str, Any]] = {
+    # Its latent_dimension counts the means and the variances.
+    "multvae": {"model": "MultiVAE", "latent_dimension": 128, "train_batch_size": 256},
+    # It trains on each target with a window of its own, so this is as many targets a step.
+    "gru4rec": {
+        **{"model": "GRU4Rec", "embedding_size": 32, "hidden_size": 64, "dropout_prob": 0.3},
+        **{"MAX_ITEM_LIST_LENGTH": 10, "train_batch_size": 1000, "train_neg_sample_args": None},
+    },
+}
+
+
+def train_peer(python: Path, judge: Judge, settings: dict[str, Any]) -> tuple[Matrix, int]:
+    """Its scores for the test, and the epoch that they come from."""
+    train = judge.split.train.take(judge.order(judge.split.train))
+    task = {"user": train.user, "item": train.item, "validation": judge.split.validation.item}
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).absolute().parent.parent)}
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        np.savez(folder / TASK, items=len(judge.schema.items), **task)
+        (folder / SETTINGS).write_text(json.dumps(settings))
+        module = "benchmarks.peer_scripts.recbole_models"
+        _quietly(python, "-m", module, cwd=folder, env=environment)
+        outcome = json.loads((folder / OUTCOME).read_text())
+        return Matrix(np.load(folder / SCORES)), outcome["best_epoch"]
+
+
+def compare(model: str, python: Path, seeds: int, quick: bool) -> Iterator[dict[str, str]]:
+    params = OURS[model] | ({"epochs": 1} if quick else {})
+    changes = {"datasets": ["ml-100k"], "models": [model], "params": params, "repeats": seeds}
+    changes["protocol"] = {"task": "ranking", "candidates": "all", "refit": False}
+    plan = Run.prepare("ranking", None, None, changes, demo=False).plan
+    data, found = plan.datasets["ml-100k"], {"recharness": [], "RecBole 1.2.1": []}
+    shared = {"learning_rate": params["lr"], "stopping_step": params["patience"]}
+    for fit in plan.fits:
+        judge, columns = make_judge(fit, data), [fit.recipe.protocol.find(m) for m in METRICS]
+        *_, ours = run_cohort(Cohort((fit,)), data, torch.device("cpu"))
+        assert isinstance(ours, FitResult)
+        assert ours.status == "ok", ours.error
+        settings = THEIRS[model] | shared | {"epochs": params["epochs"], "seed": fit.repeat}
+        scorer, epoch = train_peer(python, judge, settings)
+        theirs = replace(ours, arrays=judge.test(scorer))
+        for rows, result, best in zip(
+            found.values(), (ours, theirs), (ours.values["best_epoch"], epoch), strict=True
+        ):
+            rows.append(result.measure(columns) | {"epoch": best})
+    for library, rows in found.items():
+        values = {name: [row[name] for row in rows] for name in METRICS}
+        yield (
+            {"Model": f"`{model}`", "Trained by": library}
+            | {name: f"{np.mean(v):.4f} ± {np.std(v, ddof=1):.4f}" for name, v in values.items()}
+            | {"Best epochs": ", ".join(str(row["epoch"]) for row in rows)}
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=list(OURS))
+    parser.add_argument("--python", type=Path, help="that of an environment that has RecBole")
+    parser.add_argument("--quick", action="store_true", help="one epoch and two repeats")
+    options = parser.parse_args()
+    if not OURS.keys() >= set(options.models):
+        parser.error(f"the models are {', '.join(OURS)}")
+    become_a_worker()
+    python, seeds = options.python or install("recbole"), 2 if options.quick else 3
+    print_section(
+        "Quality beside RecBole",
+        "ML-100K, with each user's last item tested against the full catalogue. In each repeat "
+        "both libraries get the same split and settings, keep their best epoch on the validation "
+        "items, and are tested by the harness. The figures are means and standard deviations over "
+        f"{seeds} repeats.",
+    )
+    print_table(row for m in options.models for row in compare(m, python, seeds, options.quick))
+
+
+if __name__ == "__main__":
+    main()
