@@ -106,7 +106,8 @@ def test_a_search_with_no_success_fails_its_fit_and_is_tried_again(cluster, tmp_
     keys = {"params": {"offset": -2}, "search": {"trials": 3}, "repeats": 1}
     for runs in (1, 2):
         results, _ = run(tmp_path, **keys)
-        assert results["error"].tolist() == ["no candidate finished. The first: it diverged"]
+        (error,) = results["error"]
+        assert error.startswith("no candidate finished. The first: it diverged (offset_model.py")
         assert results["idle"].isna().all()
         assert len(cluster.trained) == 3 * runs
 

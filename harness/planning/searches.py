@@ -36,7 +36,7 @@ def plan_searches(
         for name, d in space.items()
         if name not in recipe.per_fit
     )
-    recipe = replace(recipe, contested=True, search_seconds=runs * recipe.expected_seconds / shapes)
+    recipe = replace(recipe, contested=True, search_seconds=runs * recipe.training_seconds / shapes)
     # The limit on memory decides which candidates are refused.
     deciding = version("optuna"), options.model_dump(mode="json"), memory_gb
     identity = digest(SEARCH_VERSION, recipe.identity, *deciding)
