@@ -210,6 +210,14 @@ class AIMF(PlainModel):
         scaled = self.network(self.ratings, *cells.long().flatten(1))
         return (scaled * self.span + self.zero).view(cells.shape[1:])
 
+    def fitted_state(self) -> dict[str, Any]:
+        return dict(self.network.state_dict())
+
+    def restore_state(self, train: Interactions, state: dict[str, Any]) -> None:
+        self.params = self.params.model_copy(update={"nmf_iterations": 1})  # `state` has p and q
+        self._start(train)
+        self.network.load_state_dict(state)
+
     def parameter_count(self) -> int:
         return sum(weights.numel() for weights in self.network.parameters())
 

@@ -25,6 +25,7 @@ from harness.planning.own_models import own_code
 from harness.planning.packing import LANES
 from harness.planning.scheduler import Scheduler
 from harness.planning.trials import Trial
+from harness.store.models import ModelPiece
 from harness.store.result import FitResult
 from harness.system import allotment
 from harness.system.cards import try_cards
@@ -43,7 +44,7 @@ class Lost:
     fit_ids: list[str]
 
 
-Event = Progress | FitResult | Starting | Lost | None
+Event = Progress | ModelPiece | FitResult | Starting | Lost | None
 Events = Generator[Event]
 
 

@@ -84,6 +84,14 @@ class PlainModel(Model, ABC):
         """A new model, since a constructor may have built on the parameters."""
         return type(self)(self.params.model_copy(update=values), self.schema, self.context)
 
+    def fitted_state(self) -> dict[str, Any]:
+        """What `keep: [models]` saves."""
+        return dict(vars(self))
+
+    def restore_state(self, train: Interactions, state: dict[str, Any]) -> None:
+        """In place of `fit(train)` on a new instance, from the `fitted_state` that it left."""
+        vars(self).update(state)
+
     @abstractmethod
     def fit(self, train: Interactions) -> None: ...
 

@@ -76,6 +76,10 @@ class Interactions:
         assert self.rating is not None
         return self.rating
 
+    def pairs(self, item_count: int) -> np.ndarray:
+        """A number for each row's pair, which sorts by user and then item."""
+        return self.user.astype(np.int64) * item_count + self.item
+
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(
             self.user[rows],

@@ -12,10 +12,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 
+from harness.config.protocol import Protocol
 from harness.contract import Scorer
 from harness.data.dataset import Dataset
 from harness.engine.trainer import Position
 from harness.errors import FitError
+from harness.fitting.keeping import keep_model
 from harness.planning.fits import Fit
 from harness.protocol.judge import Judge
 from harness.protocol.ranking import RankingJudge
@@ -24,7 +26,8 @@ from harness.protocol.splits import make_split
 from harness.protocol.stopping import still_improving
 from harness.protocol.streams import Streams
 from harness.store.manifest import library_versions, processor_name
-from harness.store.result import FitResult
+from harness.store.models import ModelPiece
+from harness.store.result import MODEL_CHECKSUM, FitResult
 from harness.system.digests import first_party, import_root
 
 
@@ -38,11 +41,11 @@ class Progress:
     tested: float | None = None  # once a fit's test has begun, the share of it that is done
 
 
-Heartbeat = Callable[[Progress], None]
-"""Takes the progress that cannot be yielded: from inside a plain model, or from a test."""
+Heartbeat = Callable[[Progress | ModelPiece], None]
+"""Takes what cannot be yielded: the progress of a plain model or of a test, and a kept model."""
 
 
-def ignore_heartbeat(progress: Progress) -> None:
+def ignore_heartbeat(event: Progress | ModelPiece) -> None:
     pass
 
 
@@ -98,17 +101,22 @@ def _describe(fit: Fit) -> dict[str, Any]:
         "dataset": recipe.dataset,
         "fingerprint": recipe.fingerprint,
         "model": f"{recipe.model.__module__}:{recipe.model.__qualname__}",
+        "code": recipe.code,
         "params": recipe.params.model_dump(mode="json"),
         "protocol": recipe.protocol.model_dump(mode="json", exclude={"k", "metrics"}),
         "seed": recipe.seed,
         "repeat": fit.repeat,
         "versions": library_versions(),
     }
+    about |= {"lists": fit.lists.file_digest} if fit.lists else {}
     return {"recipe": json.dumps(about)} | ({"searched": fit.choice} if fit.choice else {})
 
 
 def make_judge(fit: Fit, dataset: Dataset) -> Judge:
-    protocol, streams = fit.recipe.protocol, Streams(fit.recipe.seed, fit.repeat)
+    return judge_for(dataset, fit.recipe.protocol, Streams(fit.recipe.seed, fit.repeat))
+
+
+def judge_for(dataset: Dataset, protocol: Protocol, streams: Streams) -> Judge:
     kind = RankingJudge if protocol.task == "ranking" else RatingJudge
     return kind(make_split(dataset, protocol, streams), dataset.schema, protocol, streams)
 
@@ -145,11 +153,13 @@ def finish(
     progress(0)
     try:
         arrays |= judge.test(scorer, progress)
+        values |= judge.counts() | {"test_seconds": perf_counter() - began}
+        if "models" in fit.recipe.keep:
+            values[MODEL_CHECKSUM] = keep_model(fit, judge, scorer, heartbeat)
     except FitError as error:
         return failure(fit, error)
     if "lists" not in fit.recipe.keep:
         arrays.pop("lists.item", None)
-    values |= judge.counts() | {"test_seconds": perf_counter() - began}
     return FitResult(fit.id, "ok", None, values | _describe(fit), arrays)
 
 

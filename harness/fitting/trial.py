@@ -13,6 +13,7 @@ from harness.data.dataset import Dataset
 from harness.engine.gradient import is_out_of_memory
 from harness.fitting.mishaps import OtherCodeError, mishap
 from harness.fitting.outcomes import Heartbeat, Progress, failure, ignore_heartbeat
+from harness.fitting.outside import run_outside
 from harness.fitting.plain import run_plain
 from harness.fitting.stacked import run_stacked
 from harness.planning.trials import Cohort, Trial
@@ -130,6 +131,8 @@ def _events(cohort: Cohort, dataset: Dataset, device: torch.device, heartbeat: H
             "the worker's code for this model, or its library's version, is not what the run "
             "started with. Install the same versions on every node, and run it again"
         )
+    if cohort.fits[0].lists:
+        return (run_outside(fit, dataset, heartbeat) for fit in cohort.fits)
     if cohort.recipe.stacks:
         return run_stacked(cohort, dataset, device, heartbeat)
     return (run_plain(fit, dataset, device, heartbeat) for fit in cohort.fits)

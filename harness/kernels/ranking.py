@@ -131,7 +131,7 @@ def _fill_list(
 ) -> None:
     bar = _bar(row, len(out))
     count = _above(row, bar, found, masks)
-    if count > _MOST_TO_SORT:
+    if count > max(_MOST_TO_SORT, len(out)):
         bar = np.partition(row[found[:count]], count - len(out))[count - len(out)]
         count = _above(row, bar, found, masks)
     # Few enough to sort by counting, which is vector code without a branch.

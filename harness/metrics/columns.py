@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.errors import InputError, suggest
 from harness.metrics.definitions import METRICS, Metric
-from harness.metrics.evidence import Evidence
+from harness.metrics.evidence import Evidence, Ranks
 
 FULL = "full_"
 
@@ -64,7 +64,12 @@ class Column:
             return Terms(evidence["user"], self.metric.compute(evidence), evidence["count"])
         if (ranks := evidence.ranks(self.full)) is None or self.k > evidence.depth:
             return None
-        return Terms(ranks.users, self.metric.compute(ranks, self.k), np.ones(len(ranks.users)))
+        values = self.metric.compute(ranks, self.k)
+        if evidence.depth < ranks.ranks.max():  # an own metric may look beyond its cutoff
+            nearest = Ranks(np.minimum(evidence["full_rank"], evidence.depth + 1), evidence["user"])
+            if not np.array_equal(values, self.metric.compute(nearest, self.k)):
+                return None
+        return Terms(ranks.users, values, np.ones(len(ranks.users)))
 
     def _shown(self, evidence: Evidence) -> np.ndarray | None:
         return None if self.k > evidence.depth else evidence.shown(self.k)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, cast
 
+from harness.baselines.outside import Lists
 from harness.config.protocol import Protocol
 from harness.contract import Model, Params, StackedModel
 from harness.data.schema import Schema
@@ -142,8 +143,9 @@ class Fit:
     # A search's candidate is scored on validation data only, and is pruned below its floor.
     candidate: bool = False
     floor: tuple[float, ...] = ()
+    lists: Lists | None = None  # another tool's, for the model `outside`
 
     @cached_property
     def id(self) -> str:
-        identity = self.search or self.recipe.identity
+        identity = (self.search or self.recipe.identity) + (self.lists.digest if self.lists else "")
         return digest(identity.encode(), b"%d" % self.repeat, *[self.floor] * self.candidate)

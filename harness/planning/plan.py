@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.baselines.outside import Outside
 from harness.config.protocol import Protocol
 from harness.config.sweep import Sweep
 from harness.data.dataset import Dataset
@@ -17,6 +18,7 @@ from harness.data.schema import Interactions
 from harness.errors import InputError, MissingDataError
 from harness.planning.costs import count_scored
 from harness.planning.fits import Fit, Recipe
+from harness.planning.outside import outside_fits
 from harness.planning.resolving import Study
 from harness.planning.searches import SearchPlan, plan_searches
 from harness.protocol.splits import settle_protocol
@@ -105,9 +107,14 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
             )
             plan.searches |= {search.id: search for search in searches}
             fits = [fit for search in searches for fit in search.fits]
+        unfit = _NO_ORDER if setting.model.needs_order and not ordered else None
+        if setting.model is Outside and study.base:
+            fits, remarks = outside_fits(recipe, dataset, sweep.repeats, study.base)
+            notes += [f"{label}: {remark}" for remark in remarks]
+        elif setting.model is Outside:
+            unfit = "its lists are not of a demo's data"
         plan.fits += fits
-        unordered = _NO_ORDER if setting.model.needs_order and not ordered else None
-        if why := unordered or recipe.refusal(plan.sweep.resources.memory_gb):
+        if why := unfit or recipe.refusal(plan.sweep.resources.memory_gb):
             plan.refused |= dict.fromkeys((fit.id for fit in fits), why)
             notes.append(f"{label} is skipped: {why}")
         plan.setting_records.append(

@@ -3,10 +3,12 @@
 from pathlib import Path
 from pkgutil import resolve_name
 
+from harness.baselines.outside import Outside
 from harness.contract import Model
 from harness.errors import InputError, suggest
 from harness.planning.own_models import load_own_model
 
+OUTSIDE = "outside"  # another tool's lists, so it is not among the models that train
 MODELS = {
     "aimf": "harness.models.aimf:AIMF",
     "aimf_literal": "harness.models.aimf:AIMFLiteral",
@@ -50,7 +52,11 @@ def find_model(name: str, where: str = "models", folder: Path = Path()) -> type[
     """A built-in model, or a user's own: `file.py:Class`, from `folder`, or `module:Class`."""
     if ":" in name:
         return load_own_model(name, folder, where)
+    if name == OUTSIDE:
+        return Outside
     if name not in MODELS:
         own = "For a model of your own, write path/to/file.py:Class."
-        raise InputError(f"{where}: unknown model '{name}'. {suggest(name, MODELS)} {own}")
+        raise InputError(
+            f"{where}: unknown model '{name}'. {suggest(name, [*MODELS, OUTSIDE])} {own}"
+        )
     return resolve_name(MODELS[name])

@@ -1,7 +1,7 @@
 """From a sweep file, `--set` and `--demo` to each model's resolved settings on each data set."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -48,6 +48,7 @@ class Study:
     entry: DatasetEntry
     protocol: Protocol
     settings: list[Setting]
+    base: Path | None  # where the paths of `outside` start. None in a demo, which has no lists
 
 
 def load_sweep(
@@ -79,7 +80,7 @@ def load_sweep(
             "params": sweep.params | {k: v for k, v in smaller.items() if k in known},
         }
         sweep = Sweep.parse(with_overrides(raw | small, overrides), where)
-        studies = _resolve(sweep, models, base, where)
+        studies = [replace(study, base=None) for study in _resolve(sweep, models, base, where)]
     return sweep, studies
 
 
@@ -145,7 +146,7 @@ def _resolve(sweep: Sweep, models: dict[str, type[Model]], base: Path, where: st
                     f"{where}: models: {setting.entry.shown} is a {setting.model.task} model, and "
                     f"the task on {entry.name} is {protocol.task}."
                 )
-        studies.append(Study(entry.relative_to(base), protocol, settings))
+        studies.append(Study(entry.relative_to(base), protocol, settings, base))
     return studies
 
 

@@ -108,7 +108,7 @@ class RankingJudge(Judge):
             negatives = given[np.searchsorted(test.user[first_rows(test.user)], users)]
         else:
             width = len(self.schema.items)
-            pairs = [rows.user.astype(np.int64) * width + rows.item for rows in (known, test)]
+            pairs = [rows.pairs(width) for rows in (known, test)]
             touched = Interactions(*np.divmod(np.sort(np.concatenate(pairs), kind="stable"), width))
             negatives = Untouched(touched, self.schema).sample(users, self.protocol.negatives, rng)
         return SampledLists(self.tested, negatives, rng)

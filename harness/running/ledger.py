@@ -13,15 +13,18 @@ from harness.planning.scheduler import Scheduler
 from harness.search.coordinator import Coordinator, Work
 from harness.store.folder import RunFolder
 from harness.store.manifest import Manifest
+from harness.store.models import ModelFiles, ModelPiece
 from harness.store.result import FitResult
 from harness.store.table import as_row
 
 log = logging.getLogger("harness")
 
 
-def _is_done(fit: Fit, row: dict[str, Any] | None) -> bool:
+def _is_done(fit: Fit, row: dict[str, Any] | None, models: ModelFiles) -> bool:
     """A fit that lacks something that the sweep now keeps is trained again."""
-    return row is not None and row["status"] == "ok" and fit.recipe.keep <= set(row["kept"].split())
+    if row is None or row["status"] != "ok" or not fit.recipe.keep <= set(row["kept"].split()):
+        return False
+    return "models" not in fit.recipe.keep or models.holds(fit.id, row)
 
 
 class Ledger:
@@ -31,7 +34,8 @@ class Ledger:
         self, plan: Plan, manifest: Manifest, folder: RunFolder, rows: dict[str, dict[str, Any]]
     ) -> None:
         self.plan, self.manifest, self.folder, self.rows = plan, manifest, folder, rows
-        done = {fit.id for fit in plan.fits if _is_done(fit, rows.get(fit.id))}
+        self.models = ModelFiles(folder.path)
+        done = {fit.id for fit in plan.fits if _is_done(fit, rows.get(fit.id), self.models)}
         refused = {fit_id: why for fit_id, why in plan.refused.items() if fit_id not in done}
         self.refusals = [FitResult(fit_id, "skipped", why) for fit_id, why in refused.items()]
         fits = [fit for fit in plan.fits if fit.id not in refused]
@@ -55,7 +59,7 @@ class Ledger:
             log.info("%s", f"Their searches have {budget:,} candidates: {ended:,} done before.")
         self._take_on(self.searches.start())
 
-    def record(self, event: Progress | FitResult | Lost) -> None:
+    def record(self, event: Progress | ModelPiece | FitResult | Lost) -> None:
         """A retried trial may speak of fits that have ended, which changes nothing."""
         if isinstance(event, Lost):
             for fit_id in self.running.keys() & event.fit_ids:
@@ -66,6 +70,9 @@ class Ledger:
                 self.running[fit_id] = event
                 done = *event.fits[fit_id], event.fewest_rows.get(fit_id, 0), event.tested
                 self.forecast.advance(self.pending[fit_id], monotonic(), *done)
+        elif isinstance(event, ModelPiece):
+            if event.fit_id in self.pending:
+                self.models.receive(event)
         elif event.fit_id in self.pending:
             self._finish(self.pending[event.fit_id], event)
 
@@ -98,5 +105,6 @@ class Ledger:
             self.scheduler.add([item])
 
     def _store(self, result: FitResult) -> None:
+        self.models.settle(result)
         self.folder.write_fit(result)
         self.rows[result.fit_id] = as_row(result, self.manifest)

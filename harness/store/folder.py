@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from filelock import FileLock, Timeout
@@ -121,6 +122,15 @@ class RunFolder:
     def traceback_path(self, fit_id: str) -> Path:
         """Where the traceback of a fit's last failure is, if that had one."""
         return self._fit_path(fit_id, ok=False).with_suffix(".txt")
+
+    def read_ids(self, fingerprint: str) -> tuple[np.ndarray, np.ndarray]:
+        """The users' and the items'."""
+        path = self.path / "ids" / f"{fingerprint}.parquet"
+        try:
+            ids = pd.read_parquet(path).groupby("side")["id"]
+            return ids.get_group("user").to_numpy(object), ids.get_group("item").to_numpy(object)
+        except _DAMAGE:
+            raise InputError(f"{path} is missing or damaged. Run the sweep again.") from None
 
     def _fit_path(self, fit_id: str, ok: bool) -> Path:
         return self.path / ("fits" if ok else "failures") / f"{fit_id}.parquet"

@@ -13,6 +13,7 @@ from harness.metrics import Column, Evidence
 from harness.store.migration import upgrade_fit
 
 FORMAT_VERSION = 2
+MODEL_CHECKSUM = "model_sha256"
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class FitResult:
     @property
     def kept(self) -> list[str]:
         """What it has of the things that a sweep may `keep`."""
-        return ["lists"] * ("lists.item" in self.arrays)
+        return ["lists"] * ("lists.item" in self.arrays) + ["models"] * (
+            MODEL_CHECKSUM in self.values
+        )
 
     def measure(self, columns: Iterable[Column]) -> dict[str, float]:
         evidence = self.evidence

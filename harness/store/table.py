@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from harness.store.manifest import Manifest
-from harness.store.result import FitResult
+from harness.store.result import MODEL_CHECKSUM, FitResult
 
 _COUNTS = ("best_epoch", "parameter_count", "train_rows", "known_rows", "test_rows")
 _COUNTS += ("test_users", "cold_rows", "cold_users", "cold_items")
@@ -18,6 +18,7 @@ _KEYS = ("fit_id", "dataset", "model", "model_name", "repeat")
 RESERVED_COLUMNS = {*_KEYS, "status", "error", *_MEASURES, "rmse", "mae", "chosen", "node", "gpu"}
 """No parameter can have one of these names."""
 RESERVED_COLUMNS |= {"searched", "search_id", "candidate_id", "number", "kept", "restarts"}
+RESERVED_COLUMNS |= {MODEL_CHECKSUM}
 
 
 def as_row(result: FitResult, manifest: Manifest) -> dict[str, Any]:

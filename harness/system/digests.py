@@ -82,6 +82,11 @@ def code_digest(module: str, root: Path | None = None, apart: tuple[str, ...] = 
     return digest(sorted(found))
 
 
+def imported_packages(source: bytes, path: str) -> set[str]:
+    """The top-level packages that a file imports."""
+    return {name.split(".")[0] for level, name, _ in _read(source, path)[0] if name and not level}
+
+
 @lru_cache(1024)
 def _read(source: bytes, path: str) -> tuple[list[tuple[int, str | None, list[str]]], str, str]:
     """A file's imports, its digest, and that without its imports from the harness."""
