@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from harness.contract import Factors
 from harness.data.schema import Schema
-from harness.models.layers import EmbeddingParams, IdModel
+from harness.models.layers import EmbeddingParams, IdModel, dot_pair_cost
 
 
 class MF(IdModel):
@@ -15,8 +16,16 @@ class MF(IdModel):
         super().__init__(params, schema)
         self.bias = nn.Parameter(torch.zeros(()))
 
+    @classmethod
+    def pair_cost(cls, params: EmbeddingParams, schema: Schema, interactions: int) -> float:
+        return dot_pair_cost(params.dim)
+
     def id_tables(self, params: EmbeddingParams) -> dict[str, tuple[int, float]]:
         return {"id": (params.dim, params.init_std), "bias": (1, 0)}
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
         return (user[..., :-1] * item[..., :-1]).sum(-1) + user[..., -1] + item[..., -1] + self.bias
+
+    def score_catalogue(self, users: Tensor, items: Tensor) -> Factors:
+        """Of the biases, only the item's changes a user's order."""
+        return Factors(nn.functional.pad(users[:, :-1], (0, 1), value=1), items)

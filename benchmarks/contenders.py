@@ -12,10 +12,12 @@ import torch
 from benchmarks.plain_loop import PlainLoop
 from harness.contract import Scorer
 from harness.engine.batches import Batches
-from harness.engine.trainer import Job
+from harness.engine.jobs import Job
 from harness.fitting.outcomes import make_judge
 from harness.fitting.stacked import make_job, make_trainer
+from harness.metrics import Evidence
 from harness.planning.trials import Cohort
+from harness.protocol.judge import Judge
 from harness.running.run import Run
 
 _PLAIN_STEPS_A_TURN = 32
@@ -40,6 +42,11 @@ class Shape:
     def target(self, ratio: float | None) -> float | None:
         """Targets are set for the default data and size only."""
         return ratio if (self.dataset, self.dim) == (Shape.dataset, Shape.dim) else None
+
+
+def measure(judge: Judge, scorer: Scorer) -> dict[str, float]:
+    evidence, protocol = Evidence(judge.test(scorer)), judge.protocol
+    return {name: protocol.find(name).value(evidence) for name in protocol.columns}
 
 
 class Task:
@@ -69,13 +76,12 @@ class Task:
             f"{params.negatives} negatives, `lr` {params.lr}, float32. Rates include shuffling and "
             "drawing negatives, and leave out set-up, compiling and evaluation. Quality is the "
             f"harness's test of one fit after {self.rows:,} rows (`epochs` {params.epochs}), on "
-            "one split and one set of candidates: it compares the contenders, and is far from a "
+            "one split and one set of negatives: it compares the contenders, and is far from a "
             "finished fit's."
         )
 
     def quality(self, scorer: Scorer) -> dict[str, str]:
-        metrics, _ = self.judge.test(scorer)
-        return {name.upper(): f"{value:.4f}" for name, value in metrics.items()}
+        return {name.upper(): f"{value:.4f}" for name, value in measure(self.judge, scorer).items()}
 
 
 class Contender(ABC):
@@ -116,7 +122,7 @@ class Engine(Contender):
     def _jobs(self) -> list[Job]:
         jobs = list(map(make_job, self.task.fits, self.task.judges))
         for job in jobs:  # a score that always rises, so that the last epoch's weights are kept
-            job.validate = lambda _, job=job: len(job.scores)
+            job.validate, job.watch = lambda _, job=job: len(job.stopper.scores), None
         return jobs
 
     def _train(self) -> Iterator[int]:

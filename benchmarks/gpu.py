@@ -15,6 +15,7 @@ from time import perf_counter
 import numpy as np
 import torch
 
+from benchmarks.contenders import measure
 from benchmarks.markdown import at_least, print_section, print_table, print_text
 from benchmarks.plain_loop import PlainLoop
 from harness.engine.batches import Batches, Block
@@ -51,7 +52,7 @@ class Case:
         self.batches = list(zip(*self.block[:3], strict=True))
 
     def hit_rate(self, scorer: Trained) -> float:
-        return self.judge.test(scorer)[0]["hr@10"]
+        return measure(self.judge, scorer)["hr@10"]
 
     def quality(self) -> tuple[float, float]:
         """HR@10 of the plain loop and of the engine, after the same batches."""
@@ -65,7 +66,8 @@ class Case:
     def sweep(self) -> dict[str, float]:
         """The mean of each figure over the cohort's fits."""
         trial = Trial("cuda", (Cohort(tuple(self.plan.fits), compile=True),))
-        fits = [e.values for e in run_trial(trial, self.plan.datasets) if isinstance(e, FitResult)]
+        results = [e for e in run_trial(trial, self.plan.datasets) if isinstance(e, FitResult)]
+        fits = [r.values | r.measure([self.judge.protocol.find("hr@10")]) for r in results]
         names = "train_rows", "train_seconds", "validation_seconds", "hr@10"
         return {name: float(np.mean([fit[name] for fit in fits])) for name in names}
 

@@ -5,7 +5,13 @@ The tests hold the engine to this loop's weights, and the benchmarks to its spee
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss, pad
+from torch.nn.functional import (
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    logsigmoid,
+    mse_loss,
+    pad,
+)
 
 from harness.contract import Table
 from harness.data.schema import PADDING
@@ -40,6 +46,7 @@ class PlainLoop:
     ) -> None:
         self.layout = layout
         self.model = layout.model(layout.params, layout.schema).to(layout.like)
+        self.model.train(layout.dropping)  # dropout at a rate of 0 must not slow it
         nn.utils.vector_to_parameters(start.dense.clone(), self.model.parameters())
         rows = {}
         for bank, matrix in zip(layout.banks, start.banks, strict=True):
@@ -58,15 +65,24 @@ class PlainLoop:
         )
 
     def step(self, user: Tensor, item: Tensor, target: Tensor) -> Tensor:
+        """For a loss over lists, `item` is (1 + negatives, batch), with the positives first."""
         rows = [
             {name: lookup(ids) for name, lookup in side.items()}
-            for side, ids in zip(self.sides, (user, item), strict=True)
+            for side, ids in zip(self.sides, (user, item.flatten()), strict=True)
         ]
-        criterion = binary_cross_entropy_with_logits if self.layout.ranks else mse_loss
-        loss = criterion(self.model(*rows), target)
+        if item.ndim == 1:
+            criterion = binary_cross_entropy_with_logits if self.layout.ranks else mse_loss
+            loss = criterion(self.model(*rows), target)
+        else:
+            repeated = {name: part.repeat(len(item), 1) for name, part in rows[0].items()}
+            logits = self.model(repeated, rows[1]).view(item.shape)
+            if self.layout.loss == "bpr":
+                loss = -logsigmoid(logits[0] - logits[1:]).mean()
+            else:
+                loss = cross_entropy(logits.T, torch.zeros_like(user).long())
         if l2 := self.layout.params.l2:
             learned = [rows[bank.side][name] for bank in self.layout.banks for name in bank.tables]
-            loss = loss + l2 * sum(part.square().sum(1).mean() for part in learned)
+            loss = loss + l2 * sum(part.square().sum() for part in learned) / len(user)
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()

@@ -15,11 +15,12 @@ from torch import Tensor, nn
 
 from harness.contract import Params, PlainModel, Range, Selection, Space, Validate
 from harness.data.schema import Interactions, Schema
-from harness.kernels.aimf_fused import WIDEST, dot_cells
+from harness.kernels.aimf_fused import WIDEST, dot_cells, or_with_torch
 from harness.kernels.replay import Replay
 from harness.models.aimf_layers import HEADS, SlideAttention, UserAttention
 from harness.models.layers import ReluLayers, linear
 from harness.models.nmf import factorise
+from harness.protocol.stopping import Stopper
 
 LEARNING_RATES = {"masked": 0.003, "literal": 0.5}
 VALIDATE_EVERY = 10  # steps
@@ -184,25 +185,23 @@ class AIMF(PlainModel):
                 self.context.progress(step)
                 yield step, last_loss
 
+    @or_with_torch
     def select(self, train: Interactions, validate: Validate) -> Selection:
-        steps, losses, scores, best = [], [], [], 0
+        stopper = Stopper(self.params.steps, self.params.stall)
         for step, loss in self._train(train):
-            steps.append(step)
-            scores.append(validate(self))
-            losses.append(loss.item())
-            best = scores.index(max(scores))
-            if step - steps[best] >= self.params.stall:
+            stopper.record(step, loss.item(), validate(self))
+            if stopper.done:
                 break
-        curve: dict[str, list[Any]] = {"step": steps, "loss": losses, "validation": scores}
-        capped = steps[-1] - steps[best] < self.params.stall
-        return Selection(
-            {"steps": steps[best]}, scores[best], steps[-1], curve, steps[best], capped
-        )
+        curve: dict[str, list[Any]] = {"step": stopper.steps, **stopper.curve}
+        best = stopper.best_step
+        return Selection({"steps": best}, stopper.best_score, step, curve, best, stopper.hit_cap)
 
+    @or_with_torch
     def fit(self, train: Interactions) -> None:
         for _ in self._train(train):
             pass
 
+    @or_with_torch
     @torch.no_grad()
     def score(self, users: np.ndarray, items: np.ndarray) -> Tensor:
         pairs = np.stack(np.broadcast_arrays(users, items))

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from harness.contract import Rows, StackedModel
+from harness.contract import Rows
 from harness.data.schema import Schema
-from harness.models.layers import FieldEmbeddings, Tower, TowerParams
+from harness.models.layers import FieldEmbeddings, ProductModel, Tower, TowerParams, tower_pair_cost
 
 
 class IdOnly(nn.Module):
@@ -15,7 +15,7 @@ class IdOnly(nn.Module):
         return fields[0]
 
 
-class FusionModel(StackedModel):
+class FusionModel(ProductModel):
     Params: ClassVar[type[TowerParams]] = TowerParams
 
     def __init__(self, params: TowerParams, schema: Schema) -> None:
@@ -41,6 +41,10 @@ class FusionModel(StackedModel):
             if not side.attributes
         ]
 
+    @classmethod
+    def pair_cost(cls, params: TowerParams, schema: Schema, interactions: int) -> float:
+        return tower_pair_cost(params.dim, params)
+
     def encode_user(self, rows: Rows) -> Tensor:
         return self.user_fusion(self.user_fields(rows))
 
@@ -48,4 +52,7 @@ class FusionModel(StackedModel):
         return self.item_fusion(self.item_fields(rows))
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
-        return self.tower(user * item)  # Eq. 7
+        return self.tower(self.drop(user * item))  # Eq. 7
+
+    def score_catalogue(self, users: Tensor, items: Tensor) -> Tensor | None:
+        return self.tower.of_all_pairs(users, items)

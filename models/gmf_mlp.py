@@ -3,10 +3,10 @@
 from torch import Tensor
 
 from harness.data.schema import Schema
-from harness.models.layers import IdModel, Tower, TowerParams
+from harness.models.layers import IdModel, ProductModel, Tower, TowerParams, tower_pair_cost
 
 
-class GMFMLP(IdModel):
+class GMFMLP(IdModel, ProductModel):
     Params = TowerParams
     cost = 0.37
 
@@ -14,5 +14,12 @@ class GMFMLP(IdModel):
         super().__init__(params, schema)
         self.head = Tower(params.dim, params)
 
+    @classmethod
+    def pair_cost(cls, params: TowerParams, schema: Schema, interactions: int) -> float:
+        return tower_pair_cost(params.dim, params)
+
     def score(self, user: Tensor, item: Tensor) -> Tensor:
-        return self.head(user * item)
+        return self.head(self.drop(user * item))
+
+    def score_catalogue(self, users: Tensor, items: Tensor) -> Tensor | None:
+        return self.head.of_all_pairs(users, items)

@@ -2,19 +2,33 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import torch
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from harness.contract import Params, RankingParams, Rows, StackedModel, Table, draw_weights
+from harness.contract import (
+    FitDropout,
+    Params,
+    Range,
+    RankingParams,
+    Rows,
+    StackedModel,
+    Table,
+    draw_weights,
+)
 from harness.data.schema import Schema, Side
+from harness.kernels.towers import score_pairs
 
 
 class EmbeddingParams(RankingParams):
     dim: PositiveInt = 40
     init_std: PositiveFloat = 0.1  # the paper's variance of 0.01
+
+
+class ProductParams(EmbeddingParams):
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0  # of the product of the two vectors
 
 
 class TowerShape(Params):
@@ -37,7 +51,7 @@ class TowerShape(Params):
         return self
 
 
-class TowerParams(TowerShape, EmbeddingParams):
+class TowerParams(TowerShape, ProductParams):
     pass
 
 
@@ -81,9 +95,24 @@ class Tower(nn.Module):
         super().__init__()
         self.hidden = ReluLayers([inputs, *shape.widths], shape.init_std)
         self.output = Projection(shape.widths[-1], shape.init_std)
+        # Most targets are 0, so the first steps switch off for good each unit that raises the
+        # logit. With free signs, that is all of 8 units once in 256 fits. So the signs alternate.
+        with torch.no_grad():
+            self.output.weight.abs_()[:, ::2].neg_()
 
     def forward(self, x: Tensor) -> Tensor:
         return self.output(self.hidden(x))
+
+    def of_all_pairs(self, users: Tensor, items: Tensor, joined: bool = False) -> Tensor | None:
+        """Its outputs (users, items) for p ⊙ q, or else for [p; q], where a kernel gives them."""
+        if not users.is_cpu or users.dtype != torch.float32:
+            return None
+        layers = [(layer.weight, layer.bias) for layer in (*self.hidden, self.output)]
+        if joined:  # the first layer is a user's part plus an item's
+            weights, bias = layers.pop(0)
+            of_users, of_items = weights.chunk(2, dim=1)
+            users, items = users @ of_users.T + bias, items @ of_items.T
+        return score_pairs(users, items, layers, added=joined)
 
 
 class AttentionWeights(nn.Module):
@@ -117,6 +146,29 @@ class FieldEmbeddings(nn.Module):
 
     def forward(self, rows: Rows) -> list[Tensor]:
         return [to_dim(rows[name]) for name, to_dim in zip(self.tables, self.maps, strict=True)]
+
+
+def tower_pair_cost(inputs: int, shape: TowerShape) -> float:
+    """The microseconds that `Tower.of_all_pairs` takes for a pair."""
+    return 0.005 + 2e-5 * sum(a * b for a, b in pairwise([inputs, *shape.widths]))
+
+
+def dot_pair_cost(width: int) -> float:
+    return 0.001 + 2e-5 * width
+
+
+class ProductModel(StackedModel):
+    """A model whose score is a head on the product of its two vectors, with dropout between."""
+
+    per_fit = StackedModel.per_fit | {"dropout"}
+    space = StackedModel.space | {"dropout": Range(low=0, high=0.5)}
+    # A product of small embeddings has next to no gradient, so from the start a penalty would pull
+    # them all to 0, where they stay. Once the head has grown, the same penalty only regularises.
+    l2_delay = 1000
+
+    def __init__(self, params: Any, schema: Schema) -> None:
+        super().__init__(params, schema)
+        self.drop = FitDropout(params.dropout)
 
 
 class IdModel(StackedModel):

@@ -36,7 +36,8 @@ def gaps(model, kind, dtype, epsilon, compiled=False, device=CPU, steps=None, **
     for lane, block in enumerate(blocks):
         loop = PlainLoop(layouts[lane], starts[lane], epsilon)
         loss = sum(
-            loop.step(u[w > 0], i[w > 0], y[w > 0]) for u, i, y, w in zip(*block, strict=True)
+            loop.step(u[w > 0], i.view(-1, len(u)).squeeze(0)[..., w > 0], y[w > 0])
+            for u, i, y, w in zip(*block, strict=True)
         )
         assert losses[lane].item() == pytest.approx(loss.item(), rel=1e-3)
         alone, stacked, start = (
@@ -60,6 +61,22 @@ def test_exact_as_epsilon_vanishes(name, kind):
 def test_close_at_the_default_epsilon(name, kind):
     for gap, moved in gaps(name, kind, torch.float32, adam.EPSILON):
         assert gap.mean() < 0.02 * moved.mean()
+
+
+@pytest.mark.parametrize("kind", [CpuStack, DeviceStack])
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("bpr", {}),
+        ("concat", {"loss": "bpr", "negatives": 3}),
+        ("gmf", {"loss": "sampled_softmax"}),
+    ],
+)
+def test_the_losses_over_lists_are_exact_too(name, shape, kind):
+    # These losses ignore a bias that a whole list shares, so its gradient is rounding alone.
+    for gap, moved in gaps(name, kind, torch.float64, 1e-11, **shape):
+        assert gap.max() < 1e-5
+        assert moved.mean() > 1e-3
 
 
 @pytest.mark.skipif(not can_compile(CPU), reason="there is no C++ compiler")

@@ -38,7 +38,7 @@ class Case:
             for side in (0, 1)
         )
         self.w = layout.call(
-            weights.dense, lambda m: {k: v.numpy() for k, v in m.named_parameters()}
+            weights.dense, weights.own, lambda m: {k: v.numpy() for k, v in m.named_parameters()}
         )
 
     def user_fields(self, u):

@@ -96,5 +96,5 @@ def test_whole_fits_take_the_course_of_the_general_step():
     fits = [make_fit(data, "gmf_mlp", r, epochs=2 + r, **quick) for r in range(3)]
     general, written = (train(data, *fits, device=DEVICE, compile=mode) for mode in (False, True))
     for expected, found in zip(general, written, strict=True):
-        assert found.losses == pytest.approx(expected.losses, rel=2e-3)
-        assert found.scores == pytest.approx(expected.scores, abs=0.02)
+        assert found.stopper.losses == pytest.approx(expected.stopper.losses, rel=2e-3)
+        assert found.stopper.scores == pytest.approx(expected.stopper.scores, abs=0.02)

@@ -6,12 +6,14 @@ from tests.builders import make_fit, results_of, synthetic
 from tests.test_adam import STACKED
 
 SIZE = {"users": 500, "items": 240, "interactions": 5000, "skew": 0}
-LEARNED = [*STACKED, "ease", "ials"]
+LEARNED = [*STACKED, "bpr", "ease", "ials"]
 PARAMS = {"dim": 16, "epochs": 10, "lr": 0.005, "init_std": 0.17}
 
 
 def hit_rate(data, name):
-    fit = make_fit(data, name, protocol={"candidates": 99}, **(PARAMS if name in STACKED else {}))
+    fit = make_fit(
+        data, name, protocol={"candidates": 99}, **(PARAMS if name in [*STACKED, "bpr"] else {})
+    )
     return results_of(data, fit)[0].values["hr@10"]
 
 

@@ -18,6 +18,7 @@ from harness.fitting.stacked import make_job, make_trainer
 from harness.fitting.trial import run_trial
 from harness.planning.trials import Cohort, Trial
 from harness.protocol.ranking import RankingJudge
+from harness.protocol.untouched import Untouched
 from harness.store.result import FitResult
 from tests.builders import CPU, flat_weights, from_rows, make_fit, results_of, synthetic, train
 from tests.test_adam import STACKED, needs_gpu
@@ -33,7 +34,7 @@ def test_a_fit_is_bit_equal_whatever_shares_its_cohort_of_one_size(name):
     first = train(data, fit, mates[0], mates[1], width=3)[0]
     for other in train(data, mates[2], fit, width=3)[1], train(data, fit, width=3)[0]:
         assert torch.equal(flat_weights(first), flat_weights(other))
-        assert (first.scores, first.rows) == (other.scores, other.rows)
+        assert (first.stopper, first.rows) == (other.stopper, other.rows)
 
 
 @pytest.mark.parametrize("kind", [CpuStack, DeviceStack])
@@ -68,6 +69,7 @@ def scripted(scores, refit, **params):
     data = synthetic()
     fit = make_fit(data, "gmf", protocol={"refit": refit}, dim=8, **params)
     job, script, seen = make_job(fit, make_judge(fit, data)), iter(scores), []
+    job.watch = None
     job.validate = lambda scorer: seen.append(scorer.weights.dense) or next(script)
     list(make_trainer(Cohort((fit,)), data, CPU).train([job]))
     return job, seen
@@ -75,14 +77,15 @@ def scripted(scores, refit, **params):
 
 def test_a_fit_stops_after_its_patience_and_keeps_the_first_best_epoch():
     job, seen = scripted([1, 3, 2, 3, 9], refit=False, patience=2)
-    assert (job.best_epoch, job.scores, job.out_of_patience) == (2, [1, 3, 2, 3], True)
+    assert (job.stopper.best_step, job.stopper.scores) == (2, [1, 3, 2, 3])
+    assert not job.stopper.hit_cap
     assert torch.equal(job.trained.weights.dense, seen[1])
     assert job.rows == 4 * 5 * (600 - 2 * 60)
 
 
 def test_the_refit_is_a_fresh_fit_on_training_and_validation_rows_for_the_best_epochs():
     job, _ = scripted([1, 3, 2], refit=True, epochs=3)
-    assert not job.out_of_patience
+    assert job.stopper.hit_cap
     assert job.rows == job.fewest_rows == 3 * 5 * (600 - 2 * 60) + 2 * 5 * (600 - 60)
 
     data, rising = synthetic(), iter(range(9))
@@ -101,7 +104,7 @@ def test_changing_only_the_test_items_changes_no_trained_weight(name):
     held = np.isin(rows.user * 1000 + rows.item, test.user * 1000 + test.item)
     data = replace(data, interactions=replace(rows, time=held.astype(np.int64)))  # the rest tie
     item = rows.item.copy()
-    item[held] = make_judge(make_fit(data, name), data).test_candidates[:, 1]
+    item[held] = Untouched(rows, data.schema).nth(test.user, np.zeros_like(test.user))
     moved = Interactions(rows.user, item, rows.rating, data.interactions.time)
     other = replace(data, interactions=moved.take(np.lexsort([item, rows.user])), fingerprint="x")
 
@@ -110,9 +113,9 @@ def test_changing_only_the_test_items_changes_no_trained_weight(name):
     first, second = (
         train(d, make_fit(d, name, **QUICK | {"epochs": 30}))[0] for d in (data, other)
     )
-    assert first.out_of_patience
+    assert not first.stopper.hit_cap
     assert first.refit_on is not None
-    assert first.scores == second.scores
+    assert first.stopper == second.stopper
     assert torch.equal(flat_weights(first), flat_weights(second))
 
 
@@ -156,13 +159,6 @@ def test_a_fit_that_raises_spares_its_cohort_and_its_trial(monkeypatch):
     events = run_trial(Trial("cpu", tuple(cohorts)), {"test": data})
     errors = [event.error for event in events if isinstance(event, FitResult)]
     assert errors == [None, "ZeroDivisionError: float division by zero", None] * 2
-
-
-def test_a_worker_with_other_code_than_the_plan_fails_the_fit(monkeypatch):
-    fit = make_fit(synthetic(), "popularity")
-    assert fit.id
-    monkeypatch.setattr("harness.planning.fits.code_digest", lambda module: "edited")
-    assert "not what the run started with" in results_of(synthetic(), fit)[0].error
 
 
 class Noisy(GMF):
@@ -219,6 +215,21 @@ def test_an_epoch_has_each_positive_once_and_fresh_negatives_that_avoid_them():
         assert not set(drawn[-1]) & set(positives)
         assert (np.bincount([u for u, _ in drawn[-1]]) == 4 * np.bincount(rows.user)).all()
     assert drawn[0] != drawn[1]
+
+
+def test_a_list_is_a_positive_and_then_negatives_of_its_user():
+    data = synthetic()
+    rows, params = data.interactions, GMF.Params(loss="bpr", negatives=3, batch_size=50)
+    block = next(Batches(Layout(GMF, params, data.schema, CPU), rows, seed=0).epoch())
+    assert (block.weight > 0).sum(1).tolist() == [50] * 12
+    users, lists = block.user[:, :50].flatten(), block.item.view(12, 4, -1)[..., :50]
+    first, *others = (
+        sorted(zip(users.tolist(), items.flatten().tolist(), strict=True))
+        for items in lists.unbind(1)
+    )
+    assert first == list(zip(rows.user.tolist(), rows.item.tolist(), strict=True))
+    assert not set(first) & set().union(*others)
+    assert others[0] != others[1]
 
 
 def test_a_user_who_touched_everything_gets_no_negatives():

@@ -10,6 +10,7 @@ from harness.contract.base import Factors, Model, Params, Scorer, Validate
 from harness.contract.looped import LoopParams, PairParams, SequenceParams, TorchModel
 from harness.contract.plain import Context, PlainModel, Selection
 from harness.contract.stacked import (
+    FitDropout,
     MiniBatchParams,
     RankingParams,
     Rows,
@@ -22,6 +23,7 @@ from harness.data.history import History
 __all__ = [
     "Context",
     "Factors",
+    "FitDropout",
     "History",
     "LoopParams",
     "MiniBatchParams",

@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, cast
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.config.space import Range, Space
-from harness.contract.base import Model, Params
+from harness.contract.base import Factors, Model, Params
 from harness.data.schema import Field, Schema
 
 Rows = Mapping[str, Tensor]
@@ -33,6 +33,7 @@ class MiniBatchParams(Params):
 
 class RankingParams(MiniBatchParams):
     negatives: PositiveInt = 4
+    loss: Literal["bce", "bpr", "sampled_softmax"] = "bce"
 
     @property
     def rows_per_interaction(self) -> int:
@@ -52,6 +53,19 @@ class Table:
     std: float
 
 
+class FitDropout(nn.Module):
+    """Dropout whose rate may differ between the fits of a stack, if `per_fit` names it."""
+
+    rate: Tensor
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.register_buffer("rate", torch.tensor(float(rate)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.dropout(x, cast(float, self.rate)) if self.training else x
+
+
 class StackedModel(Model, nn.Module, ABC):
     """A model written for one fit. Its constructor fills `user_tables` and `item_tables`.
 
@@ -59,14 +73,21 @@ class StackedModel(Model, nn.Module, ABC):
     must not branch on a tensor's values, change the module's state, or draw random numbers other
     than by dropout.
 
-    A ranking model's loss is binary cross-entropy. A rating model's is the squared error, on
-    ratings standardised to mean 0 and variance 1, so that its defaults suit any scale.
+    A ranking model's loss is the one that its parameter `loss` names. A rating model's is the
+    squared error, on ratings standardised to mean 0 and variance 1, so that its defaults suit any
+    scale. Buffers and frozen parameters stay as each fit's constructor left them.
     """
 
     Params: ClassVar[type[MiniBatchParams]] = RankingParams
     uses_gpu = True
     per_fit: ClassVar[frozenset[str]] = frozenset({"lr", "l2", "epochs", "patience"})
-    """The parameters in which the fits of one stack may differ."""
+    """The parameters in which the fits of one stack may differ.
+
+    One that a model adds must act only through the values of its parameters and buffers.
+    """
+
+    l2_delay: ClassVar[int] = 0
+    """`l2` applies from the first epoch that begins after this many steps."""
 
     space: ClassVar[Space] = {
         "lr": Range(low=3e-4, high=1e-2, log=True),
@@ -83,6 +104,10 @@ class StackedModel(Model, nn.Module, ABC):
         """Ids' rows of `dim`, with Adam's moments and the copies that an evaluation makes."""
         return 4 * 12 * getattr(params, "dim", 64) * (len(schema.users) + len(schema.items))
 
+    @classmethod
+    def pair_cost(cls, params: Any, schema: Schema, interactions: int) -> float:
+        return cls.cost / 4
+
     @abstractmethod
     def encode_user(self, rows: Rows) -> Tensor:
         """A vector per user: (batch, any width)."""
@@ -94,6 +119,13 @@ class StackedModel(Model, nn.Module, ABC):
     @abstractmethod
     def score(self, user: Tensor, item: Tensor) -> Tensor:
         """Logits or ratings (...), from vectors (..., width) whose leading axes broadcast."""
+
+    def score_catalogue(self, users: Tensor, items: Tensor) -> Tensor | Factors | None:
+        """A faster `score` for all pairs of `users` (n, width) and `items` (k, width), if any.
+
+        It gives scores (n, k) or their factors, and may leave out a constant for each user.
+        """
+        return None
 
     def diagnostics(self, users: Rows, items: Rows) -> dict[str, Tensor]:
         """Named scalars to keep with the fit, from the rows of all users and all items."""

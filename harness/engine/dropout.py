@@ -28,10 +28,13 @@ def _mix(x: Tensor) -> Tensor:
 
 
 class KeyedDropout(TorchFunctionMode):
-    """While it is active, `nn.Dropout` and `F.dropout` draw on `key`."""
+    """While it is active, `FitDropout`, `nn.Dropout` and `F.dropout` draw on `key`.
 
-    def __init__(self, key: Tensor) -> None:
-        self.key, self.calls = key, 0
+    The rate of a `FitDropout` is a tensor. Unless `dropping`, all such rates are 0, and skipped.
+    """
+
+    def __init__(self, key: Tensor, dropping: bool = True) -> None:
+        self.key, self.dropping, self.calls = key, dropping, 0
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -40,12 +43,18 @@ class KeyedDropout(TorchFunctionMode):
         return handler(*args, **kwargs or {})
 
     def _drop(
-        self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+        self, x: Tensor, p: float | Tensor = 0.5, training: bool = True, inplace: bool = False
     ) -> Tensor:
-        if not training or p == 0:
+        if not training or not (isinstance(p, Tensor) or p):
             return x
-        self.calls += 1
+        self.calls += 1  # also for one that is left out, so that the others keep their masks
+        if isinstance(p, Tensor) and not self.dropping:
+            return x
+        return x.mul_(self._scale(x, p)) if inplace else x * self._scale(x, p)
+
+    def _scale(self, x: Tensor, p: float | Tensor) -> Tensor:
         start = _mix(_mix(_mix(self.key >> 32) + self.calls) + (self.key & _LOW_BITS))
         places = _mix(torch.arange(x.numel(), device=x.device)).view(x.shape)
-        scale = (_mix(places ^ start) >= int(p * 2**32)).to(x.dtype) / (1 - p or 1)
-        return x.mul_(scale) if inplace else x * scale
+        if isinstance(p, Tensor):
+            return (_mix(places ^ start) >= (p * 2**32).long()).to(x.dtype) / (1 - p)
+        return (_mix(places ^ start) >= int(p * 2**32)).to(x.dtype) / (1 - p or 1)

@@ -1,4 +1,4 @@
-"""The loss and its gradients for a whole stack, traced into one flat graph."""
+"""The gradients for a whole stack, traced into one flat graph."""
 
 import os
 import shutil
@@ -11,41 +11,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
-from harness.engine.dropout import KeyedDropout
 from harness.engine.layout import Layout
+from harness.engine.losses import make_losses
 from harness.errors import FitError
-
-
-def make_losses(layout: Layout, penalised: bool) -> Callable[..., Tensor]:
-    """The loss of each row of one fit's batch."""
-
-    def losses(
-        dense: Tensor,
-        pooled: Sequence[Tensor],
-        texts: Sequence[Tensor],
-        l2: Tensor,
-        key: Tensor,
-        target: Tensor,
-    ) -> Tensor:
-        rows = layout.name_rows(pooled, texts)
-        with KeyedDropout(key):
-            logits = layout.call(dense, lambda model: model(*rows), training=True)
-        if logits.shape != target.shape:
-            raise ValueError(f"score must give one logit a row, not the shape {logits.shape}")
-        # Binary cross-entropy, or the squared error.
-        found = softplus(logits) - target * logits if layout.ranks else (logits - target).square()
-        if penalised:
-            found = found + l2 * sum(part.square().sum((0, 2)) for part in pooled)
-        return found
-
-    return losses
+from harness.kernels.fallback import CompileError, compiling, is_out_of_memory
 
 
 def make_gradient(layout: Layout, penalised: bool) -> Callable[..., tuple[Tensor, ...]]:
-    """(dense, l2, key, target, weight, *rows, *texts) → (loss, ∂dense, *∂rows), lanes first."""
+    """(dense, l2, key, target, weight, *rows, *texts, *own) → (loss, ∂dense, *∂rows).
+
+    The lanes are the first axis of each.
+    """
     banks, losses = len(layout.banks), make_losses(layout, penalised)
+    looked_up = banks + len(layout.texts)
 
     def loss(*inputs: Any) -> Tensor:
         return (losses(*inputs[:-1]) * inputs[-1]).sum()
@@ -55,9 +34,8 @@ def make_gradient(layout: Layout, penalised: bool) -> Callable[..., tuple[Tensor
     def gradient(
         dense: Tensor, l2: Tensor, key: Tensor, target: Tensor, weight: Tensor, *inputs: Tensor
     ) -> tuple[Tensor, ...]:
-        (d_dense, d_rows), value = stacked(
-            dense, inputs[:banks], inputs[banks:], l2, key, target, weight
-        )
+        rows, texts, own = inputs[:banks], inputs[banks:looked_up], inputs[looked_up:]
+        (d_dense, d_rows), value = stacked(dense, rows, texts, own, l2, key, target, weight)
         return value, d_dense.contiguous(), *(part.contiguous() for part in d_rows)
 
     return gradient
@@ -73,39 +51,55 @@ def can_compile(device: torch.device) -> bool:
     return True
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    """Torch's CPU allocator raises a plain RuntimeError."""
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(
-        error
-    )
-
-
 def trace(function: Callable[..., Any], inputs: Sequence[Tensor], compiled: bool) -> Any:
     """`function` for inputs of exactly these shapes, without vmap's and autograd's overhead."""
-    from torch import _inductor
-    from torch.fx.experimental.proxy_tensor import make_fx
-
     # Tracing runs the function, and it may write to its inputs.
     copies = [x.new_empty_strided(x.shape, x.stride()).copy_(x) for x in inputs]
     try:
-        graph = make_fx(function)(*copies)
+        with compiling("Tracing with torch.fx"):
+            from torch.fx.experimental.proxy_tensor import make_fx
+
+            graph = make_fx(function)(*copies)
+            graph.graph.eliminate_dead_code()
+            graph.recompile()
+    except CompileError as error:
+        _check_that_it_stacks(function, copies)
+        if compiled:
+            raise
+        error.note_fallback()
+        return torch.inference_mode(False)(function)
+    return _compile(graph, copies) if compiled else graph.forward
+
+
+def _check_that_it_stacks(function: Callable[..., Any], inputs: Sequence[Tensor]) -> None:
+    """The model has run by itself already, so what fails here is stacking it."""
+    try:
+        function(*inputs)
     except RuntimeError as error:
         if is_out_of_memory(error):
             raise
         raise FitError(
             f"the model cannot be stacked ({str(error).splitlines()[0]}). A StackedModel must not "
-            "branch on values, or draw random numbers except by dropout: make it a PlainModel"
+            "branch on values, or draw random numbers except by dropout: make it a TorchModel or "
+            "a PlainModel"
         ) from error
-    graph.graph.eliminate_dead_code()
-    graph.recompile()
-    if not compiled:
-        return graph.forward
-    # Inductor is called directly: the shapes are fixed, so Dynamo's guards would only cost time.
+
+
+@compiling("Compiling with Inductor")
+def _compile(graph: torch.fx.GraphModule, inputs: Sequence[Tensor]) -> Any:
+    """Inductor is called directly: the shapes are fixed, so Dynamo's guards would be a waste."""
+    from torch import _inductor
+
     settings = {"size_asserts": False, "compile_threads": 1}
     if not inputs[0].is_cpu or graph.graph.find_nodes(op="get_attr"):
-        return _inductor.compile(graph, [*copies], settings)
-    # This entry point caches the whole graph on disk, and not only its kernels. It is kept from
-    # graphs with constants, such as a model's buffers, lest it serve one with other values.
-    return _inductor.standalone_compile(
-        graph, [*copies], dynamic_shapes="from_example_inputs", options={"config_patches": settings}
-    )
+        found: Any = _inductor.compile(graph, [*inputs], settings)
+    else:
+        # This entry point caches the whole graph on disk, and not only its kernels. It is kept
+        # from graphs with constants, such as a model's buffers, lest it serve other values.
+        options = {"config_patches": settings}
+        found = _inductor.standalone_compile(
+            graph, [*inputs], dynamic_shapes="from_example_inputs", options=options
+        )
+    with torch.no_grad():
+        found(*inputs)  # some of it is only built or loaded by the first call
+    return found

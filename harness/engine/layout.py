@@ -8,11 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from harness.contract import MiniBatchParams, Rows, StackedModel, Table, draw_weights
+from harness.contract import FitDropout, MiniBatchParams, Rows, StackedModel, Table, draw_weights
+from harness.contract.isolation import isolated
 from harness.data.schema import PADDING, Schema
+from harness.engine.instances import construct, differences, fixed, learned, settings
+from harness.errors import FitError
 
 T = TypeVar("T")
 USER, ITEM = 0, 1
+_TRIAL_SEEDS = range(1, 5)
 
 ALIGNMENT = 32
 """Batches and dense weights are padded to a multiple of this. Every lane then starts on a vector
@@ -21,11 +25,12 @@ boundary and has no scalar tail, so its rounding does not depend on its place in
 
 @dataclass(frozen=True)
 class Weights:
-    """One fit's: a (rows, width) matrix per bank, and the model's own parameters, flattened."""
+    """One fit's: a (rows, width) matrix per bank, and the model's learned parameters, flattened."""
 
     banks: list[Tensor]
     dense: Tensor
     seed: int = 0  # that they were drawn from, and that keys the fit's dropout
+    own: Sequence[Tensor] = ()  # the tensors that are not learned, but differ between fits
 
 
 class Bank:
@@ -68,7 +73,10 @@ class _Holder(nn.Module):
 
 
 class Layout:
-    """What the fits of a cohort share: one model at one shape, on one device."""
+    """What the fits of a cohort share: one model at one shape, on one device.
+
+    `mates` are the parameters of the cohort's other fits.
+    """
 
     def __init__(
         self,
@@ -77,15 +85,19 @@ class Layout:
         schema: Schema,
         device: torch.device,
         dtype: torch.dtype = torch.float32,
+        mates: Sequence[MiniBatchParams] = (),
     ) -> None:
         self.model, self.params, self.schema = model, params, schema
         self.ranks = model.task == "ranking"
+        self.loss = getattr(params, "loss", "bce") if self.ranks else "squared_error"
+        self.list_length = (
+            1 if self.loss in ("bce", "squared_error") else params.rows_per_interaction
+        )
         self.like = torch.empty(0, device=device, dtype=dtype)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            template = model(params, schema).to(self.like)
-        self._holder = _Holder(template)
-        self._shapes = {name: weights.shape for name, weights in self._holder.named_parameters()}
+        template = self._instance(params, 0)
+        self._holder, self._settings = _Holder(template), settings(template)
+        self._sort_fixed(template, mates)
+        self._shapes = {name: weights.shape for name, weights in learned(template).items()}
         self._sizes = [shape.numel() for shape in self._shapes.values()]
         self._padding = ALIGNMENT - sum(self._sizes) % ALIGNMENT
         self.dense_size = sum(self._sizes) + self._padding
@@ -103,10 +115,30 @@ class Layout:
                     self.parameter_count += table.field.size * table.width
             self.banks += [Bank(side, group, self.like) for group in by_width.values()]
 
-    def initial_weights(self, seed: int) -> Weights:
+    def _instance(self, params: MiniBatchParams, seed: int) -> StackedModel:
+        with isolated(seed):
+            return construct(self.model, params, self.schema)
+
+    def _sort_fixed(self, template: StackedModel, mates: Sequence[MiniBatchParams]) -> None:
+        """Of the tensors that are not learned, find each fit's own. The rest are shared."""
+        tensors, modules = fixed(template), template.named_modules()
+        rates = {f"{name}.rate" for name, module in modules if isinstance(module, FitDropout)}
+        others = [(mate, 0) for mate in {repr(m): m for m in mates}.values() if tensors]
+        others += [(self.params, seed) for seed in _TRIAL_SEEDS if set(tensors) - rates]
+        own, self.dropping = set(rates), any(tensors[name] for name in rates)
+        for found in (fixed(self._instance(*other)) for other in others):
+            own.update(differences(tensors, found))
+            self.dropping |= any(found[name] for name in rates)
+        self._own = [name for name in tensors if name in own]
+        self._shared = {name: x for name, x in tensors.items() if name not in own}
+        self._defaults = {name: self._placed(x) for name, x in tensors.items()}
+
+    def _placed(self, x: Tensor) -> Tensor:
+        return x.detach().to(self.like if x.is_floating_point() else self.like.device, copy=True)
+
+    def initial_weights(self, seed: int, params: MiniBatchParams | None = None) -> Weights:
         """Drawn on the CPU, so that they are the same on every device."""
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
-            torch.default_generator.manual_seed(seed)
+        with isolated(seed):
             # Tables first, so that a repeat starts from the same embeddings at every depth.
             banks = [
                 torch.cat(
@@ -117,9 +149,20 @@ class Layout:
                 )
                 for bank in self.banks
             ]
-            dense = [part.flatten() for part in self.model(self.params, self.schema).parameters()]
-            flat = torch.cat([*dense, torch.zeros(self._padding)])
-        return Weights([bank.to(self.like) for bank in banks], flat.to(self.like), seed)
+            instance = construct(self.model, params or self.params, self.schema)
+        weights, tensors = learned(instance), fixed(instance)
+        own = [self._placed(tensors.pop(name)) for name in self._own]
+        unlike = differences(self._settings, settings(instance)) + differences(
+            self._shared, tensors
+        )
+        if unlike := unlike + differences(self._shapes, {n: x.shape for n, x in weights.items()}):
+            raise FitError(
+                f"the model's {unlike[0]} differs between fits, which a stack cannot follow. Keep "
+                "what is drawn at random in a buffer of one shape, by register_buffer"
+            )
+        dense = [part.detach().flatten().to(self.like.dtype) for part in weights.values()]
+        flat = torch.cat([*dense, torch.zeros(self._padding)])
+        return Weights([bank.to(self.like) for bank in banks], flat.to(self.like), seed, own)
 
     def name_rows(self, pooled: Sequence[Tensor], texts: Sequence[Tensor]) -> tuple[Rows, Rows]:
         """The user's and the item's rows by table name, from each bank's and each text's."""
@@ -130,10 +173,18 @@ class Layout:
             sides[side][name] = vectors
         return sides
 
-    def call(self, dense: Tensor, work: Callable[[StackedModel], T], training: bool = False) -> T:
-        """`work(model)`, where the model's parameters are `dense`."""
+    def call(
+        self,
+        dense: Tensor,
+        own: Sequence[Tensor],
+        work: Callable[[StackedModel], T],
+        training: bool = False,
+    ) -> T:
+        """`work(model)`, where the model has these of a fit's `Weights`."""
         parts = dense.split([*self._sizes, self._padding])[:-1]
-        named = {
+        named = self._defaults | dict(zip(self._own, own, strict=False))
+        named |= {
             n: p.view(shape) for (n, shape), p in zip(self._shapes.items(), parts, strict=True)
         }
-        return torch.func.functional_call(self._holder.train(training), named, (work,))
+        held = {f"model.{name}": x for name, x in named.items()}
+        return torch.func.functional_call(self._holder.train(training), held, (work,))

@@ -39,7 +39,9 @@ class Stack(ABC):
         self.banks = [_with_moments(bank) for bank in zip(*(w.banks for w in weights), strict=True)]
         self.last = [like.new_zeros(bank.shape[:2], dtype=torch.int32) for bank in self.banks]
         self.dense = _with_moments([w.dense for w in weights])
+        self.own = [torch.stack(part) for part in zip(*(w.own for w in weights), strict=True)]
         self.lr, self.l2 = like.new_tensor(lr), like.new_tensor(l2)
+        self._full_l2 = self.l2.clone()
         self.now = like.new_zeros(1, dtype=torch.int32)
         self.seeds = like.new_tensor([w.seed % 2**31 for w in weights], dtype=torch.int64)
         self.penalised = any(l2)
@@ -50,7 +52,12 @@ class Stack(ABC):
         self.banks = [bank[lanes] for bank in self.banks]
         self.last = [last[lanes] for last in self.last]
         self.dense, self.lr, self.l2 = self.dense[lanes], self.lr[lanes], self.l2[lanes]
-        self.seeds = self.seeds[lanes]
+        self.seeds, self.own = self.seeds[lanes], [part[lanes] for part in self.own]
+        self._full_l2 = self._full_l2[lanes]
+
+    def apply_penalty(self, on: bool) -> None:
+        """In place, since a CUDA graph holds the address."""
+        torch.mul(self._full_l2, float(on), out=self.l2)
 
     @property
     def narrowing_seconds(self) -> float:
@@ -68,7 +75,8 @@ class Stack(ABC):
             adam.catch_up(bank[lane], last[lane], self.now, self.lr[lane], self.schedule)[:, 0]
             for bank, last in zip(self.banks, self.last, strict=True)
         ]
-        return Weights([bank.contiguous() for bank in banks], self.dense[lane, 0].clone())
+        dense, own = self.dense[lane, 0].clone(), [part[lane].clone() for part in self.own]
+        return Weights([bank.contiguous() for bank in banks], dense, own=own)
 
     @abstractmethod
     def run(self, block: Block) -> Tensor:

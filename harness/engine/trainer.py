@@ -1,14 +1,15 @@
 """Trains a cohort: each fit stops on its own validation score, and is then refitted."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from time import perf_counter, sleep
 
 import torch
 
-from harness.contract import MiniBatchParams, Validate
+from harness.contract.isolation import isolated
 from harness.data.schema import Interactions
 from harness.engine.batches import Batches, Block, rating_scale
+from harness.engine.jobs import Job
 from harness.engine.layout import Weights
 from harness.engine.stack import Stack
 from harness.engine.trained import Trained
@@ -18,49 +19,21 @@ from harness.protocol.streams import Streams
 _POLL_SECONDS = 5e-5
 
 
-@dataclass(eq=False)
-class Job:
-    """One fit. The engine sees no test data: only these rows, and a validation score to raise."""
-
-    params: MiniBatchParams
-    streams: Streams
-    train: Interactions
-    validate: Validate
-    refit_on: Interactions | None
-    hopeless: Callable[[list[float]], bool] = lambda scores: False
-
-    # Filled in by training.
-    trained: Trained | None = None
-    error: str | None = None
-    losses: list[float] = field(default_factory=list)
-    scores: list[float] = field(default_factory=list)
-    best_epoch: int = 0
-    pruned: bool = False
-    rows: int = 0
-    compile_seconds: float = 0.0
-    train_seconds: float = 0.0
-    validation_seconds: float = 0.0
-
-    @property
-    def out_of_patience(self) -> bool:
-        return len(self.scores) - self.best_epoch >= self.params.patience
-
-    @property
-    def last_epoch(self) -> int:
-        """Where selection ends, unless the score improves again."""
-        return min(self.best_epoch + self.params.patience, self.params.epochs)
-
-    @property
-    def fewest_rows(self) -> int:
-        """What `rows` will reach at least, unless it fails or is pruned."""
-        refit = 0 if self.refit_on is None else self.best_epoch * len(self.refit_on)
-        return (self.last_epoch * len(self.train) + refit) * self.params.rows_per_interaction
-
-
 @dataclass(frozen=True)
 class Position:
     epoch: int
     refitting: bool
+
+
+@dataclass(frozen=True)
+class _EpochEnd:
+    """Where one fit stands. `steps` and `rows` count from its initial weights."""
+
+    lane: int
+    epoch: int
+    loss: float
+    steps: int
+    rows: int
 
 
 def _pause() -> float:
@@ -77,75 +50,99 @@ class Trainer:
         self.stack, self.layout = stack, stack.layout
         self.width, self.rebuild_rows = width, rebuild_rows
         self._compiling_charged = 0.0
+        self._best: dict[Job, Weights] = {}
+        self._collapsed: list[Job] = []
 
     def train(self, jobs: Sequence[Job]) -> Iterator[Position | Job | None]:
         """Yields the position after each block of steps, and each job as it ends.
 
         Rather than wait for a GPU it yields None, so that other cohorts can queue their work.
         """
-        best: dict[Job, Weights] = {}
-
-        def select(job: Job, lane: int, epoch: int, loss: float) -> bool:
-            began = perf_counter()
-            weights = self.stack.weights(lane)
-            try:
-                score = job.validate(self._trained(weights, job.train))
-            except FitError as error:
-                job.error = f"in epoch {epoch}, {error}"
-                return True
-            job.validation_seconds += perf_counter() - began
-            if not job.scores or score > job.scores[job.best_epoch - 1]:
-                job.best_epoch = epoch
-                if job.refit_on is None:
-                    best[job] = weights
-            job.losses.append(loss)
-            job.scores.append(score)
-            done = epoch == job.params.epochs or job.out_of_patience
-            if not done and job.hopeless(job.scores):
-                done = job.pruned = True
-            if done and job in best:
-                job.trained = self._trained(best.pop(job), job.train)
-            return done
-
-        def refit(job: Job, lane: int, epoch: int, loss: float) -> bool:
-            if epoch == job.best_epoch:
-                job.trained = self._trained(self.stack.weights(lane), again[job])
-            return epoch == job.best_epoch
-
-        yield from self._phase({job: job.train for job in jobs}, select, refitting=False)
+        yield from self._attempts({job: job.train for job in jobs}, refitting=False)
         again = {job: job.refit_on for job in jobs if job.refit_on is not None and not job.error}
-        if again:
-            yield from self._phase(again, refit, refitting=True)
+        yield from self._attempts(again, refitting=True)
+
+    def _attempts(
+        self, data: dict[Job, Interactions], refitting: bool
+    ) -> Iterator[Position | Job | None]:
+        """The fits that collapse go again together, once the others have ended."""
+        while data:
+            self._collapsed = []
+            yield from self._phase(data, refitting)
+            data = {job: data[job] for job in self._collapsed}
+
+    def _select(self, job: Job, end: _EpochEnd) -> bool:
+        """Whether this attempt is over."""
+        weights, stopper = self.stack.weights(end.lane), job.stopper
+        trained = self._trained(weights, job.train)
+        if stopper.record(end.epoch, end.loss, job.validate(trained)) and job.refit_on is None:
+            self._best[job] = weights
+        if not stopper.done:
+            return False
+        best, watch = self._best.pop(job, None), None if stopper.pruned else job.watch
+        if cause := watch and watch.after_selection(trained, stopper.best_score, end.steps):
+            job.restart(cause, end.rows)
+            job.select_afresh()
+            self._collapsed.append(job)
+        elif best:
+            job.trained = self._trained(best, job.train)
+        return True
+
+    def _refit(self, job: Job, end: _EpochEnd) -> bool:
+        if end.epoch < job.stopper.best_step:
+            return False
+        assert job.refit_on is not None
+        trained = self._trained(self.stack.weights(end.lane), job.refit_on)
+        if cause := job.watch and job.watch.after_refit(trained, job.stopper.best_score, end.steps):
+            job.restart(cause, end.rows)
+            self._collapsed.append(job)
+        else:
+            job.trained = trained
+        return True
+
+    def _finish_epoch(self, job: Job, end: _EpochEnd, refitting: bool) -> bool:
+        began = perf_counter()
+        try:
+            with isolated(job.seed):
+                return self._refit(job, end) if refitting else self._select(job, end)
+        except FitError as error:
+            error.add_note(f"in epoch {end.epoch}" + " of the refit" * refitting)
+            job.error = error
+            self._best.pop(job, None)
+            return True
+        finally:
+            job.validation_seconds += perf_counter() - began
 
     def _trained(self, weights: Weights, rows: Interactions) -> Trained:
         return Trained(self.layout, weights, None if self.layout.ranks else rating_scale(rows))
 
     def _phase(
-        self,
-        data: dict[Job, Interactions],
-        finish_epoch: Callable[[Job, int, int, float], bool],
-        refitting: bool,
+        self, data: dict[Job, Interactions], refitting: bool
     ) -> Iterator[Position | Job | None]:
-        """Train from the initial weights until `finish_epoch` has said that every job is done."""
+        """Train from the initial weights until every job's attempt is over."""
         jobs = list(data)
         filled = jobs + jobs[:1] * ((self.width or 0) - len(jobs))
         self.stack.start(
-            [self.layout.initial_weights(job.streams.key("weights")) for job in filled],
+            [self.layout.initial_weights(job.seed, job.params) for job in filled],
             [job.params.lr for job in filled],
             [job.params.l2 for job in filled],
         )
         lanes = {job: lane for lane, job in enumerate(jobs)}
         # Fits of one repeat have the same batches, so they are drawn once.
-        by_repeat = {job.streams: rows for job, rows in data.items()}
-        batches = {s: Batches(self.layout, rows, s.key("batches")) for s, rows in by_repeat.items()}
+        batches = {
+            streams: Batches(self.layout, data[job], streams.key("batches"), job.unseen_items_exist)
+            for streams, job in {job.streams: job for job in jobs}.items()
+        }
+        batch_rows = self.layout.params.batch_size * self.layout.list_length
         (rows_per_epoch,) = {source.rows for source in batches.values()}
 
         while self.stack.compiling:
             self.stack.compile_seconds += _pause()
             yield None
 
-        epoch = 0
+        epoch = steps = 0
         while lanes:
+            self.stack.apply_penalty(epoch * steps >= self.layout.model.l2_delay)
             epoch += 1
             losses, steps, done_rows = torch.zeros_like(self.stack.lr, dtype=torch.float64), 0, 0
             began = self._clock()
@@ -153,7 +150,7 @@ class Trainer:
                 started = self._mark()
                 losses += self.stack.run(block)
                 steps += len(block.user)
-                rows = min(rows_per_epoch, steps * self.layout.params.batch_size) - done_rows
+                rows = min(rows_per_epoch, steps * batch_rows) - done_rows
                 done_rows += rows
                 self._charge(lanes, began, rows)
                 yield Position(epoch, refitting)
@@ -163,7 +160,8 @@ class Trainer:
             mean_losses = (losses / steps).tolist()
 
             for job, lane in list(lanes.items()):
-                if finish_epoch(job, lane, epoch, mean_losses[lane]):
+                end = _EpochEnd(lane, epoch, mean_losses[lane], epoch * steps, epoch * done_rows)
+                if self._finish_epoch(job, end, refitting):
                     del lanes[job]
                     if job.trained or job.error:
                         yield job
@@ -188,7 +186,7 @@ class Trainer:
         idle = len(self.stack.lr) - len(lanes)
         if self.width or not idle:
             return False
-        ends = [job.best_epoch if refit else job.last_epoch for job in lanes]
+        ends = [job.stopper.best_step if refit else job.stopper.last_step for job in lanes]
         return idle * rows * (max(ends) - epoch) > self.rebuild_rows
 
     def _mark(self) -> torch.cuda.Event | None:

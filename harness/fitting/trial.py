@@ -10,12 +10,12 @@ from typing import cast
 import torch
 
 from harness.data.dataset import Dataset
-from harness.engine.gradient import is_out_of_memory
 from harness.fitting.mishaps import OtherCodeError, mishap
 from harness.fitting.outcomes import Heartbeat, Progress, failure, ignore_heartbeat
 from harness.fitting.outside import run_outside
 from harness.fitting.plain import run_plain
 from harness.fitting.stacked import run_stacked
+from harness.kernels.fallback import is_out_of_memory
 from harness.planning.trials import Cohort, Trial
 from harness.store.result import FitResult
 from harness.system.cards import has_usable_card

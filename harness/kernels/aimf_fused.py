@@ -5,11 +5,10 @@ would not stay in cache. So they have fused kernels, in `aimf_cpu` and `aimf_gpu
 here is the definition: it serves every other case, and the tests compare the two.
 """
 
-import os
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
 from importlib.util import find_spec
-from shutil import which
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,20 +16,41 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
 from harness.kernels import aimf_cpu
+from harness.kernels.fallback import AIMF_KERNELS, CompileError, compiling, taken
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # The kernels unroll the inner axis. Past these widths, torch is faster.
 WIDEST = {"softmax": 10, "extremes": 40, "product": 128}
 _CELLS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}  # on a CPU, what stays in cache
 
 
-@cache
 def _gpu_kernels() -> Any:
-    """Triton builds its launchers with a C compiler."""
-    if not (find_spec("triton") and (os.environ.get("CC") or which("gcc") or which("clang"))):
+    if AIMF_KERNELS in taken or not _has_triton():
         return None
-    from harness.kernels import aimf_gpu
-
+    with compiling(AIMF_KERNELS):
+        from harness.kernels import aimf_gpu
     return aimf_gpu
+
+
+@cache
+def _has_triton() -> bool:
+    return bool(find_spec("triton"))
+
+
+def or_with_torch(function: Callable[P, T]) -> Callable[P, T]:
+    """If a GPU's kernel cannot be built, `function` runs again from its start, without any."""
+
+    @wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return function(*args, **kwargs)
+        except CompileError as error:
+            error.note_fallback()
+        return function(*args, **kwargs)
+
+    return guarded
 
 
 def _kernels(like: Tensor, kind: str, width: int) -> Any:

@@ -11,9 +11,12 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from harness.kernels.fallback import AIMF_KERNELS, compiling
+
 _TILE = tl.constexpr(128)  # a column for each thread of four warps
 
 
+@compiling(AIMF_KERNELS)
 def _launch(kernel: Any, rows: int, held: int, *arguments: Any, heads: int = 1) -> None:
     """A thread holds `held` numbers for each row that it owns, and has room for about 100."""
     at_once = 4 if held <= 25 else 2 if held <= 50 else 1
@@ -331,6 +334,7 @@ def _cells(
         tl.atomic_add(d_right + of_item, grad * p, inside, sem="relaxed")
 
 
+@compiling(AIMF_KERNELS)
 def _launch_cells(*arguments: Any) -> None:
     count, width = len(arguments[2]), arguments[0].shape[1]
     _cells[(triton.cdiv(count, _TILE.value),)](

@@ -141,6 +141,27 @@ def store(typing: Any, array: Any, row: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), emit
 
 
+@intrinsic(prefer_literal=True)
+def splat(typing: Any, number: Any, width: Any) -> Any:
+    """A vector of `width` copies."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return broadcast(builder, arguments[0], _size(width))
+
+    return Vector(number, _size(width))(number, width), emit
+
+
+@intrinsic
+def rectified(typing: Any, vector: Any) -> Any:
+    """ReLU. NaN passes through."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x, zeros = arguments[0], arguments[0].type(None)
+        return builder.select(builder.fcmp_ordered("<", x, zeros), zeros, x)
+
+    return vector(vector), emit
+
+
 @intrinsic
 def prefetch(typing: Any, address: Any) -> Any:
     """Start loading the cache line at an address."""

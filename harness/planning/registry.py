@@ -33,6 +33,7 @@ MODELS = {
     "markov": "harness.baselines.markov:Markov",
     "mean": "harness.baselines.mean:Mean",
     "mf": "harness.baselines.mf:MF",
+    "bpr": "harness.baselines.bpr:BPR",
     "multvae": "harness.baselines.multvae:MultVAE",
     "neumf": "harness.baselines.neumf:NeuMF",
     "nmf": "harness.baselines.surprise_models:NMF",

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from harness.kernels.fallback import CompileError, compiling
 from harness.kernels.small_matmul import bind_bmm
 
 _KERNEL = "cpp_"  # how the names of Inductor's own kernels begin
@@ -31,6 +32,15 @@ def bind(graph: Graph, inputs: Sequence[Tensor]) -> Call:
 
 def record(graph: Graph, inputs: Sequence[Tensor]) -> Call:
     """`bind` for a graph that Inductor compiled, without its overhead. Overwrites `inputs`."""
+    try:
+        with compiling("Replaying Inductor's calls"):
+            return _record(graph, inputs)
+    except CompileError as error:
+        error.note_fallback()
+        return bind(graph, inputs)
+
+
+def _record(graph: Graph, inputs: Sequence[Tensor]) -> Call:
     from torch._inductor.codecache import PyCodeCache
 
     recorder = _Recorder()

@@ -27,14 +27,18 @@ class _Graph:
 
         dense = stack.dense[:lanes].clone()
         columns = [zeros(), zeros().long(), zeros(size), zeros(size)]
+        self.sizes = size, size * stack.layout.list_length  # of the users' and the items' batches
         pooled = [
-            zeros(len(bank.tables), size, state.shape[-1])
+            zeros(len(bank.tables), self.sizes[bank.side], state.shape[-1])
             for bank, state in zip(stack.layout.banks, stack.banks, strict=True)
         ]
-        texts = [zeros(size, vectors.shape[1]) for _, _, vectors in stack.layout.texts]
+        texts = [zeros(self.sizes[side], x.shape[1]) for side, _, x in stack.layout.texts]
         inputs = [dense[:, 0], *columns, *pooled, *texts]
-        graph = trace(stack.gradient, inputs, stack.compiled)
-        self.gradient: Call = (record if stack.compiled else bind)(graph, inputs)
+        self.own = [part[:lanes].clone() for part in stack.own]
+        traced = trace(stack.gradient, [*inputs, *self.own], stack.compiled)
+        self.gradient: Call = (record if stack.compiled else bind)(
+            lambda *varying: traced(*varying, *self.own), inputs
+        )
         self.dense = dense.numpy()
         self.l2, self.key, self.target, self.weight = (x.numpy() for x in columns)
         self.pooled, self.texts = [x.numpy() for x in pooled], [x.numpy() for x in texts]
@@ -60,11 +64,18 @@ class CpuStack(Stack):
     def _take_steps(self, graph: _Graph, block: Block, lanes: slice) -> ndarray:
         """Take these lanes through the block. Returns their summed losses."""
         *ids, targets, weights = (column[:, lanes].numpy() for column in block)
-        lr, schedule, size = self.lr[lanes].numpy(), self.schedule.numpy(), targets.shape[-1]
+        lr, schedule = self.lr[lanes].numpy(), self.schedule.numpy()
         graph.dense[:], graph.l2[:] = self.dense[lanes].numpy(), self.l2[lanes].numpy()
+        for place, part in zip(graph.own, self.own, strict=True):
+            place.copy_(part[lanes])
         keys = step_key(self.seeds[lanes], self.now).numpy() + np.arange(len(targets))[:, None]
         banks = [
-            (n, lane, BankRows(bank, *arrays, schedule, size), ids[bank.side][:, lane])
+            (
+                n,
+                lane,
+                BankRows(bank, *arrays, schedule, graph.sizes[bank.side]),
+                ids[bank.side][:, lane],
+            )
             for n, bank in enumerate(self.layout.banks)
             for lane, arrays in enumerate(
                 zip(self.banks[n][lanes].numpy(), self.last[n][lanes].numpy(), lr, strict=True)

@@ -14,6 +14,7 @@ from harness.engine import adam
 from harness.engine.gpu import rows, source
 from harness.engine.gpu.general_stack import DeviceStack
 from harness.engine.layout import ALIGNMENT, Layout, Weights
+from harness.kernels import fallback
 from harness.system.digests import digest
 
 GRADIENT_WARPS = 4
@@ -76,6 +77,8 @@ class FusedStack(DeviceStack):
             fixed += [state, last, totals, bank.slots.contiguous(), bank.shares.contiguous()]
         return fixed
 
+    # The first launch builds a launcher, and meets again any failure of the background compiling.
+    @fallback.compiling(fallback.FUSING)
     def _take_steps(self, columns: Sequence[Tensor]) -> None:
         steps, lanes, size = columns[0].shape
         gradient = self._gradient[size // source.TILE_ROWS, lanes]

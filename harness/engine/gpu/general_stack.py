@@ -40,13 +40,14 @@ class DeviceStack(Stack):
             totals = state.new_zeros(last.numel(), state.shape[-1])
             fixed += [state.flatten(0, 1), last.flatten(), totals]
             fixed += [bank.slots, bank.shares, bank.table_of]
-        return fixed
+        return fixed + self.own
 
     def _step(self, *inputs: Tensor) -> tuple[()]:
         user, item, target, weight, loss, now, lr, l2, seeds, schedule, dense, *rest = inputs
         ids, count = (user, item), len(self.layout.texts)
         texts = [rest[n][ids[side]] for n, (side, _, _) in enumerate(self.layout.texts)]
-        banks = [rest[n : n + 6] for n in range(count, len(rest), 6)]
+        first_own = len(rest) - len(self.own)
+        banks, own = [rest[n : n + 6] for n in range(count, first_own, 6)], rest[first_own:]
         lanes = torch.arange(len(lr), device=lr.device).view(-1, 1, 1)
         row_lr = lr.view(-1, 1, 1, 1)
 
@@ -59,7 +60,7 @@ class DeviceStack(Stack):
             reads.append((index, rows, share))
 
         value, d_dense, *d_rows = self.gradient(
-            dense[:, 0], l2, step_key(seeds, now), target, weight, *pooled, *texts
+            dense[:, 0], l2, step_key(seeds, now), target, weight, *pooled, *texts, *own
         )
 
         for (state, last, totals, _, _, table_of), (index, rows, share), grads in zip(

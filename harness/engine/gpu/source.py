@@ -15,8 +15,8 @@ from torch import Tensor
 
 from harness.engine.gpu.lowering import Lowering, trace_forward
 from harness.engine.gpu.program import Unfusable, Value, padded, sides
-from harness.engine.gradient import make_losses
 from harness.engine.layout import Layout
+from harness.engine.losses import make_losses
 
 TILE_ROWS = 16
 _UPDATED_AT_ONCE = 1024  # numbers
@@ -44,6 +44,8 @@ def _other_row(start: int, width: int) -> Value:
 
 class Source:
     def __init__(self, layout: Layout, penalised: bool) -> None:
+        if layout.list_length > 1:
+            raise Unfusable("its loss compares the items of a list")
         self.layout, self.tables = layout, list(self._list_tables(layout))
         names = ["loss", "now", "lr", "l2", "schedule", "dense", "d_dense"]
         names += [f"text{n}" for n in range(len(layout.texts))]
@@ -111,6 +113,7 @@ class Source:
             like.new_zeros(layout.dense_size),
             [like.new_zeros(len(tables), 2, tables[0].width) for tables in banks],
             [like.new_zeros(2, vectors.shape[1]) for _, _, vectors in layout.texts],
+            [],
             like.new_zeros(()),
             like.new_zeros((), dtype=torch.int64),
             like.new_zeros(2),
@@ -150,6 +153,7 @@ class Source:
                 )
                 for n, (side, _, vectors) in enumerate(layout.texts)
             ],
+            [],
             lowering.source(1, partial(constant, "l2 + lane"))[0],
             torch.tensor(-1),  # dropout's key: integer arithmetic is not covered
             rows(1, partial(constant, "target + row"))[:, 0],
