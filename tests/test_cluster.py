@@ -25,7 +25,8 @@ from tests.test_machines import ONE_UNUSABLE_CARD
 ROOT = Path(__file__).parent.parent
 HEAD, WORKER = "10.77.0.1", "10.77.0.2"
 ADDRESS = f"{HEAD}:6379"
-SLOW = {"dim": 8, "epochs": 40, "patience": 40, "batch_size": 64}
+RATING = {"task": "rating"}
+SLOW, FOR_GPU = (f"{ROOT}/tests/slow_models.py:{name}" for name in ("Slow", "SlowOnGpu"))
 
 
 def start_node(host, *role, cores=2, gpus=1):
@@ -85,7 +86,7 @@ def messages_of(out):
 
 def assert_equal_to_a_local_run(sweep, out):
     results = pd.read_parquet(out / "results.parquet")
-    local = run_without_ray(sweep, out.with_name("local")).preview()
+    local = run_without_ray(sweep, out.with_name("local"), {"resources.gpus": 0}).preview()
     pd.testing.assert_frame_equal(without_timings(results), without_timings(local))
     assert len(list(out.glob("fits/*"))) == len(results) == results["fit_id"].nunique()
     return results
@@ -108,18 +109,18 @@ def test_a_search_runs_on_two_nodes_and_an_unusable_card_gets_no_work(cluster):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(cluster.head.environment, "PYTHONPATH", str(site))
         start_node(cluster.head)
-    models = [{"name": "gmf", "params": {"dim": 8, "epochs": 2}, "search": False}, "itemknn"]
-    run, sweep, out = start_run(cluster, "search", models=models, search={"trials": 24}, repeats=4)
+    keys = {"models": [{"name": FOR_GPU, "search": False}, SLOW], "search": {"trials": 16}}
+    run, sweep, out = start_run(cluster, "search", protocol=RATING, repeats=4, **keys)
     assert run.wait(300) == 0, messages_of(out)
     assert f"The GPUs of the node {HEAD} are left out. GPU 77: " in messages_of(out)
-    on_gpu = assert_equal_to_a_local_run(sweep, out).query("model == 'gmf'")
+    on_gpu = assert_equal_to_a_local_run(sweep, out).query("model == 'SlowOnGpu'")
     assert set(zip(on_gpu["node"], on_gpu["gpu"], strict=True)) == {(WORKER, "77")}
     assert set(pd.read_parquet(out / "candidates", columns=["node"])["node"]) == {HEAD, WORKER}
 
 
 def test_a_job_runs_unless_its_output_would_be_lost(cluster):
     (folder := cluster.work / "job").mkdir()
-    write_sweep(folder, models=["popularity"])
+    write_sweep(folder, protocol=RATING, models=["mean"])
     shutil.copytree(Path(harness.__file__).parent, folder / "harness")
 
     def submit(*options):
@@ -138,9 +139,7 @@ def test_a_job_runs_unless_its_output_would_be_lost(cluster):
 
 
 def test_the_last_gpu_node_killed_midway_costs_no_fit_and_duplicates_none(cluster):
-    resources = {"cohort_size": 2, "compile": False}
-    models = [{"name": "gmf", "params": SLOW}]
-    run, sweep, out = start_run(cluster, "killed", models=models, repeats=24, resources=resources)
+    run, sweep, out = start_run(cluster, "killed", protocol=RATING, models=[FOR_GPU], repeats=24)
     wait_until(lambda: any(out.glob("fits/*.parquet")))
     cluster.worker.crash()
     assert run.wait(300) == 0, messages_of(out)

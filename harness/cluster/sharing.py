@@ -6,6 +6,7 @@ process maps that file privately, so the arrays are ordinary writable ones that 
 
 import fcntl
 import mmap
+import os
 import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -59,12 +60,13 @@ class NodeCopy:
     """The node's file of a block. The last worker to close it removes it."""
 
     def __init__(self, path: Path, block: Any) -> None:
-        path.touch(mode=0o600)
-        self.path, self.file = path, path.open("r+b")
+        self.path, self.file = path, os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")
         # Byte 0 is locked by whoever writes, and byte 1 is shared by all who use the file.
         fcntl.lockf(self.file, fcntl.LOCK_SH, 1, 1)
         fcntl.lockf(self.file, fcntl.LOCK_EX, 1, 0)
-        if (written := self.file.seek(0, 2)) < len(block):  # a writer may have been killed
+        if (written := self.file.seek(0, os.SEEK_END)) < len(
+            block
+        ):  # a writer may have been killed
             self.file.write(block[written:])
             self.file.flush()
         fcntl.lockf(self.file, fcntl.LOCK_UN, 1, 0)

@@ -1,5 +1,6 @@
 """Asks each node of a cluster what Ray does not know: its memory limit, and if its GPUs work."""
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -15,10 +16,12 @@ _FIRST_SECONDS = 180
 
 @ray.remote(num_cpus=0, max_calls=1)
 def _inspect(offered: dict[str, float]) -> dict[str, Any]:
-    cards = try_cards() if offered.get("GPU") else []
+    # Ray can be set to hide the cards from a task that has asked for none.
+    has_cards = offered.get("GPU") and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+    cards = try_cards() if has_cards else []
     problems = [f"GPU {card.id}: {card.problem}" for card in cards if card.problem]
     # Ray names the type of a real card. A GPU that was only declared is left to its owner.
-    if offered.get("GPU") and not cards and any(k.startswith("accelerator_type") for k in offered):
+    if has_cards and not cards and any(k.startswith("accelerator_type") for k in offered):
         problems = ["its torch sees no GPU"]
     return {"memory": min(offered.get("memory", 0), allotment.memory()), "problems": problems}
 

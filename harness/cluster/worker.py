@@ -69,8 +69,8 @@ class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any], data: Any = None, environment: Any = None) -> None:
         skip_last_collection()
         context = ray.get_runtime_context()
-        name = f"recharness-{context.get_session_name()}-{context.get_job_id()}"
-        self.data = NodeCopy(Path(context.get_temp_dir(), name), data)
+        folder = Path(context.get_temp_dir(), context.get_session_name())
+        self.data = NodeCopy(folder / f"recharness-data-{context.get_job_id()}", data)
         self.environment = environment
         self.fitter: Fitter | None = None
         self.reset_config(config)

@@ -39,10 +39,11 @@ def own_folder(folder: RunFolder) -> RunFolder:
     return folder
 
 
-def clear_last_debug_run(folder: RunFolder, debug: bool) -> None:
-    """The caller holds the folder's lock, and is about to start a run there."""
-    if holds_debug_run(folder):
+def clear_last_debug_run(folder: RunFolder, debug: bool) -> bool:
+    """Whether there was one. The caller holds the folder's lock, and is about to run there."""
+    if found := holds_debug_run(folder):
         for path in list(folder.files_by_id()):
             path.unlink()
     elif debug and _holds_real_run(folder):
         raise InputError(f"Another run has just written to {folder.path}. Run the command again.")
+    return found

@@ -121,8 +121,8 @@ class Run:
         """Compute the fits that are missing or failed before."""
         log.debug("Phase: writing")
         with self.folder.writing():
-            debugging.clear_last_debug_run(self.folder, self.debug)
-            self.folder.write_sweep(self.manifest, self.source)
+            scratch = debugging.clear_last_debug_run(self.folder, self.debug)
+            self.folder.write_sweep(self.manifest, self.source, keep_last=not scratch)
             for dataset in self.plan.datasets.values():
                 self.folder.write_ids(dataset.fingerprint, dataset.schema)
             rows = self._read_rows()

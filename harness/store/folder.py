@@ -46,7 +46,7 @@ class RunFolder:
 
     def _holds_results(self) -> bool:
         """Then it is a run folder even if its manifest is damaged."""
-        return any(map(_read, self.files_by_id()))
+        return any(map(_read, self.path.glob("f*s/*.parquet")))
 
     def files_by_id(self) -> Iterator[Path]:
         """The files of every fit, candidate, search and data set, current or not."""
@@ -101,10 +101,10 @@ class RunFolder:
     def write_manifest(self, manifest: Manifest) -> None:
         write_atomically(self.manifest_path, _as_json(manifest))
 
-    def write_sweep(self, manifest: Manifest, source: history.Source) -> None:
-        """Its manifest and text, in place of those of the folder's last sweep, which are kept."""
+    def write_sweep(self, manifest: Manifest, source: history.Source, keep_last: bool) -> None:
+        """Its manifest and text, in place of those of the folder's last sweep."""
         text = history.sweep_text(manifest.sweep, source.base)
-        history.replace_sweep(self.path, _as_json(manifest), text, source.content)
+        history.replace_sweep(self.path, _as_json(manifest), text, source.content, keep_last)
 
     def write_ids(self, fingerprint: str, schema: Schema) -> None:
         """The original ids, by the numbers that the evidence uses. A damaged file is mended."""

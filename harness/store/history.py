@@ -40,23 +40,26 @@ def sweep_text(sweep: Sweep, base: Path | None) -> str:
     return _HEADER + yaml.dump(keys, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
-def replace_sweep(folder: Path, manifest: bytes, text: str, original: bytes) -> None:
-    """Write these three. If they are another sweep's, the last one's files are put aside first."""
+def replace_sweep(
+    folder: Path, manifest: bytes, text: str, original: bytes, keep_last: bool
+) -> None:
+    """Write these three. With `keep_last`, another sweep's files are first copied to `earlier/`."""
     as_run = folder / "sweep.yaml"
     if as_run.exists() and not _content(as_run).startswith(_HEADER.encode()):  # the user's own
         as_run = folder / "sweep.as-run.yaml"
     path, texts = folder / "manifest.json", {as_run: text.encode(), folder / _ORIGINAL: original}
     other_fits = path.exists() and _essence(_content(path)) != _essence(manifest)
-    if other_fits or any(p.exists() and _content(p) != new for p, new in texts.items()):
-        tables = [folder / "results.parquet", folder / "candidates.parquet"]
+    other_text = any(p.exists() and _content(p) != new for p, new in texts.items())
+    tables = [folder / "results.parquet", folder / "candidates.parquet"]
+    if keep_last and (other_fits or other_text):
         numbers = [int(p.name) for p in folder.glob("earlier/*") if p.name.isdecimal()]
         earlier = folder / "earlier" / str(1 + max(numbers, default=0))
         for old in filter(Path.is_file, [path, *texts, *tables, *_report_files(folder)]):
             write_atomically(earlier / old.relative_to(folder), old.read_bytes())
-        if other_fits:
-            remove_report(folder)
-            for table in tables:
-                table.unlink(missing_ok=True)
+    if other_fits:
+        remove_report(folder)
+        for table in tables:
+            table.unlink(missing_ok=True)
     write_atomically(path, manifest)  # first, since it is what makes this a run folder
     for place, content in texts.items():
         write_atomically(place, content)
