@@ -76,6 +76,10 @@ def print_results(manifest: Manifest, results: pd.DataFrame, folder: RunFolder) 
     ok = ok.drop_duplicates("fit_id")
     if capped := int(ok["still_improving"].sum()):
         print(f"Fits that were still improving at their limit of epochs: {capped:,}.")
+    if "restarts" in ok and (restarted := int((ok["restarts"] > 0).sum())):
+        print(f"Fits that collapsed and were restarted from new initial weights: {restarted:,}.")
+    for sentence in ok["fallback"].dropna().unique() if "fallback" in ok else ():
+        print(sentence)
     if "gpu" in ok and (idle := int((ok["gpu"].notna() & (ok["device"] == "cpu")).sum())):
         print(f"Fits that ran on a CPU, because their node could not use its GPU: {idle:,}.")
     for status in ("skipped", "failed"):
