@@ -150,11 +150,11 @@ class FieldEmbeddings(nn.Module):
 
 def tower_pair_cost(inputs: int, shape: TowerShape) -> float:
     """The microseconds that `Tower.of_all_pairs` takes for a pair."""
-    return 0.005 + 2e-5 * sum(a * b for a, b in pairwise([inputs, *shape.widths]))
+    return 0.004 + 9e-6 * sum(a * b for a, b in pairwise([inputs, *shape.widths]))
 
 
 def dot_pair_cost(width: int) -> float:
-    return 0.001 + 2e-5 * width
+    return 0.0005 + 2e-5 * width
 
 
 class ProductModel(StackedModel):

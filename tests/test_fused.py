@@ -6,11 +6,13 @@ from torch import nn
 
 from harness.baselines.gmf import GMF
 from harness.engine import adam
+from harness.engine.batches import Batches, Block
 from harness.engine.gpu.fused_stack import FusedStack
 from harness.engine.gpu.general_stack import DeviceStack
 from harness.engine.gpu.program import Unfusable
 from harness.engine.layout import Layout
 from harness.fitting.stacked import make_stack
+from harness.planning.registry import find_model
 from tests.builders import CPU, make_fit, synthetic, train
 from tests.test_adam import RATING, STACKED, gaps, needs_gpu
 
@@ -51,6 +53,29 @@ def test_exact_as_epsilon_vanishes(model):
 def test_close_in_float32_at_other_widths(name, dim):
     for gap, moved in gaps(name, fused, torch.float32, adam.EPSILON, False, DEVICE, STEPS, dim=dim):
         assert gap.mean() < 0.02 * moved.mean()
+
+
+@pytest.mark.parametrize(("name", "shape"), [("gmf", {"dim": 20}), ("neumf", {"depth": 1})])
+def test_dropout_has_the_masks_of_the_general_step_at_each_lanes_rate(name, shape):
+    data, model = synthetic(), find_model(name)
+    params = [model.Params(batch_size=32, dropout=p, **shape) for p in (0, 0.4)]
+    layout = Layout(model, params[0], data.schema, DEVICE, torch.float64, mates=params[1:])
+    block = next(Batches(layout, data.interactions, 0).epoch())
+    block = Block(*(torch.stack([column[:2]] * 2, 1) for column in block))
+
+    def trained(stack):
+        stack.start([layout.initial_weights(2**40 + 7, p) for p in params], [0.01] * 2, [0] * 2)
+        losses = stack.run(block) + stack.run(block)
+        return losses, [stack.weights(lane).banks for lane in (0, 1)]
+
+    found = trained(FusedStack(layout, 1e-16))
+    torch.testing.assert_close(found, trained(DeviceStack(layout, False, 1e-16)), atol=1e-6, rtol=0)
+    assert abs(found[0][0] - found[0][1]) > 1e-4
+
+
+def test_a_loss_over_lists_goes_to_the_general_step():
+    with pytest.raises(Unfusable, match="list"):
+        FusedStack(Layout(GMF, GMF.Params(loss="bpr"), synthetic().schema, DEVICE))
 
 
 class Reversed(torch.autograd.Function):

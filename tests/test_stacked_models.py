@@ -92,6 +92,27 @@ def test_a_rate_that_the_stack_cannot_vary_is_still_each_fits_own():
     assert losses[0].tolist() == losses[1].tolist()
 
 
+class Shuffled(Concat):
+    """It draws what no buffer holds: a number, and the rows of an attribute."""
+
+    def __init__(self, params, schema):
+        np.random.shuffle(schema.users.attributes[0].values)
+        super().__init__(params, schema)
+        self.number = torch.rand(()).item()
+
+    def diagnostics(self, users, items):
+        values = list(self.user_tables.values())[1].field.values[:, 0]
+        return {"number": self.number, "rows": values @ np.arange(len(values))}
+
+
+def test_other_random_settings_are_each_repeats_own_too():
+    data = synthetic()
+    fits = [make_fit(data, Shuffled, r, **QUICK) for r in (0, 1)]
+    first, second = map(held, results_of(data, *fits))
+    assert all(first[name] != second[name] for name in ("number", "rows"))
+    assert held(results_of(data, fits[1])[0]) == second
+
+
 class Vandal(Concat):
     def __init__(self, params, schema):
         super().__init__(params, schema)
@@ -131,11 +152,6 @@ def with_batch_norm(self, params, schema):
     self.norm = nn.BatchNorm1d(params.dim)
 
 
-def with_random_number(self, params, schema):
-    GMF.__init__(self, params, schema)
-    self.scale = np.random.rand()
-
-
 @pytest.mark.parametrize(
     ("methods", "words"),
     [
@@ -150,7 +166,6 @@ def with_random_number(self, params, schema):
         ({"score_catalogue": lambda self, u, i: Factors(u, i)}, "does not give what score"),
         ({"diagnostics": lambda self, u, i: {"rows": u["id"]}}, "under 'rows'"),
         ({"diagnostics": lambda self, u, i: [1.0]}, "must give a dictionary"),
-        ({"__init__": with_random_number}, "scale differs between fits"),
         (
             {"__init__": with_batch_norm, "encode_user": lambda self, rows: self.norm(rows["id"])},
             "changes its own norm.running_mean",

@@ -106,7 +106,7 @@ class StackedModel(Model, nn.Module, ABC):
 
     @classmethod
     def pair_cost(cls, params: Any, schema: Schema, interactions: int) -> float:
-        return cls.cost / 4
+        return cls.cost / 2
 
     @abstractmethod
     def encode_user(self, rows: Rows) -> Tensor:

@@ -34,7 +34,8 @@ def make_gradient(layout: Layout, penalised: bool) -> Callable[..., tuple[Tensor
     def gradient(
         dense: Tensor, l2: Tensor, key: Tensor, target: Tensor, weight: Tensor, *inputs: Tensor
     ) -> tuple[Tensor, ...]:
-        rows, texts, own = inputs[:banks], inputs[banks:looked_up], inputs[looked_up:]
+        rows, texts = inputs[:banks], inputs[banks:looked_up]
+        own = dict(zip(layout.own_names, inputs[looked_up:], strict=True))
         (d_dense, d_rows), value = stacked(dense, rows, texts, own, l2, key, target, weight)
         return value, d_dense.contiguous(), *(part.contiguous() for part in d_rows)
 

@@ -14,6 +14,11 @@ from harness.protocol.streams import Streams
 MOST_RESTARTS = 3
 
 
+def weights_seed(streams: Streams, restarts: int = 0) -> int:
+    """It depends on the fit alone, and never on its cohort."""
+    return streams.key(f"weights {restarts}" if restarts else "weights")
+
+
 @dataclass(eq=False)
 class Job:
     """The engine sees no test data: only these rows, and a validation score to raise."""
@@ -45,8 +50,7 @@ class Job:
 
     @property
     def seed(self) -> int:
-        """Of its initial weights. It depends on the fit alone, and never on its cohort."""
-        return self.streams.key(f"weights {self.restarts}" if self.restarts else "weights")
+        return weights_seed(self.streams, self.restarts)
 
     def restart(self, cause: str, rows: int) -> None:
         """Give up an attempt that took `rows` rows. Raises if it was the last."""

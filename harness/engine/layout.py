@@ -1,7 +1,7 @@
 """How one fit's weights lie in memory, and how a model is called with them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from harness.errors import FitError
 
 T = TypeVar("T")
 USER, ITEM = 0, 1
+_LIST_LOSSES = "bpr", "sampled_softmax"
 _TRIAL_SEEDS = range(1, 5)
 
 ALIGNMENT = 32
@@ -30,7 +31,9 @@ class Weights:
     banks: list[Tensor]
     dense: Tensor
     seed: int = 0  # that they were drawn from, and that keys the fit's dropout
-    own: Sequence[Tensor] = ()  # the tensors that are not learned, but differ between fits
+    own: dict[str, Tensor] = field(
+        default_factory=dict
+    )  # not learned, but drawn or set by each fit
 
 
 class Bank:
@@ -75,7 +78,7 @@ class _Holder(nn.Module):
 class Layout:
     """What the fits of a cohort share: one model at one shape, on one device.
 
-    `mates` are the parameters of the cohort's other fits.
+    `params` and `seed` are its first fit's, and `mates` are the other fits' parameters.
     """
 
     def __init__(
@@ -86,15 +89,19 @@ class Layout:
         device: torch.device,
         dtype: torch.dtype = torch.float32,
         mates: Sequence[MiniBatchParams] = (),
+        seed: int = 0,
     ) -> None:
-        self.model, self.params, self.schema = model, params, schema
+        self.model, self.params, self.schema, self.seed = model, params, schema, seed
         self.ranks = model.task == "ranking"
         self.loss = getattr(params, "loss", "bce") if self.ranks else "squared_error"
-        self.list_length = (
-            1 if self.loss in ("bce", "squared_error") else params.rows_per_interaction
-        )
+        self.list_length = params.rows_per_interaction if self.loss in _LIST_LOSSES else 1
         self.like = torch.empty(0, device=device, dtype=dtype)
-        template = self._instance(params, 0)
+        self._follow(self._instance(params, 0), mates)
+        _, first = self._draw(seed, params)
+        if self._unlike(first):  # such a model has a stack for each fit
+            self._follow(first, mates)
+
+    def _follow(self, template: StackedModel, mates: Sequence[MiniBatchParams]) -> None:
         self._holder, self._settings = _Holder(template), settings(template)
         self._sort_fixed(template, mates)
         self._shapes = {name: weights.shape for name, weights in learned(template).items()}
@@ -129,15 +136,15 @@ class Layout:
         for found in (fixed(self._instance(*other)) for other in others):
             own.update(differences(tensors, found))
             self.dropping |= any(found[name] for name in rates)
-        self._own = [name for name in tensors if name in own]
+        self.own_names = [name for name in tensors if name in own]
+        self.rate_names = [name for name in tensors if name in rates]
         self._shared = {name: x for name, x in tensors.items() if name not in own}
         self._defaults = {name: self._placed(x) for name, x in tensors.items()}
 
     def _placed(self, x: Tensor) -> Tensor:
         return x.detach().to(self.like if x.is_floating_point() else self.like.device, copy=True)
 
-    def initial_weights(self, seed: int, params: MiniBatchParams | None = None) -> Weights:
-        """Drawn on the CPU, so that they are the same on every device."""
+    def _draw(self, seed: int, params: MiniBatchParams) -> tuple[list[Tensor], StackedModel]:
         with isolated(seed):
             # Tables first, so that a repeat starts from the same embeddings at every depth.
             banks = [
@@ -149,18 +156,30 @@ class Layout:
                 )
                 for bank in self.banks
             ]
-            instance = construct(self.model, params or self.params, self.schema)
-        weights, tensors = learned(instance), fixed(instance)
-        own = [self._placed(tensors.pop(name)) for name in self._own]
-        unlike = differences(self._settings, settings(instance)) + differences(
-            self._shared, tensors
-        )
-        if unlike := unlike + differences(self._shapes, {n: x.shape for n, x in weights.items()}):
+            return banks, construct(self.model, params, self.schema)
+
+    def _unlike(self, instance: StackedModel) -> list[str]:
+        """What a stack has only one of, and `instance` has otherwise than the template."""
+        shared = {name: x for name, x in fixed(instance).items() if name not in self.own_names}
+        shapes = {name: x.shape for name, x in learned(instance).items()}
+        pairs = (self._settings, settings(instance)), (self._shared, shared), (self._shapes, shapes)
+        return [name for pair in pairs for name in differences(*pair)]
+
+    def initial_weights(self, seed: int, params: MiniBatchParams | None = None) -> Weights:
+        """Drawn on the CPU, so that they are the same on every device.
+
+        After an error here, a cohort's fits are tried again apart.
+        """
+        banks, instance = self._draw(seed, params or self.params)
+        if unlike := self._unlike(instance):
             raise FitError(
-                f"the model's {unlike[0]} differs between fits, which a stack cannot follow. Keep "
-                "what is drawn at random in a buffer of one shape, by register_buffer"
+                f"the model's {unlike[0]} differs from one construction to the next, so it cannot "
+                "be restarted. Keep what is drawn at random in a buffer, by register_buffer"
             )
-        dense = [part.detach().flatten().to(self.like.dtype) for part in weights.values()]
+        own = {
+            name: self._placed(x) for name, x in fixed(instance).items() if name in self.own_names
+        }
+        dense = [part.detach().flatten().to(self.like.dtype) for part in learned(instance).values()]
         flat = torch.cat([*dense, torch.zeros(self._padding)])
         return Weights([bank.to(self.like) for bank in banks], flat.to(self.like), seed, own)
 
@@ -176,13 +195,13 @@ class Layout:
     def call(
         self,
         dense: Tensor,
-        own: Sequence[Tensor],
+        own: Mapping[str, Tensor],
         work: Callable[[StackedModel], T],
         training: bool = False,
     ) -> T:
         """`work(model)`, where the model has these of a fit's `Weights`."""
         parts = dense.split([*self._sizes, self._padding])[:-1]
-        named = self._defaults | dict(zip(self._own, own, strict=False))
+        named = {**self._defaults, **own}
         named |= {
             n: p.view(shape) for (n, shape), p in zip(self._shapes.items(), parts, strict=True)
         }

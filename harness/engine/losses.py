@@ -3,7 +3,7 @@
 An example is a pair with its target or, for a loss over lists, a user's item with its negatives.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from torch import Tensor
 from torch.nn.functional import softplus
@@ -21,12 +21,14 @@ _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def make_losses(layout: Layout, penalised: bool) -> Callable[..., Tensor]:
+def make_losses(
+    layout: Layout, penalised: bool, dropout: type[KeyedDropout] = KeyedDropout
+) -> Callable[..., Tensor]:
     def losses(
         dense: Tensor,
         pooled: Sequence[Tensor],
         texts: Sequence[Tensor],
-        own: Sequence[Tensor],
+        own: Mapping[str, Tensor],
         l2: Tensor,
         key: Tensor,
         target: Tensor,
@@ -39,7 +41,7 @@ def make_losses(layout: Layout, penalised: bool) -> Callable[..., Tensor]:
             lists = model.encode_item(items).unflatten(0, (layout.list_length, -1))
             return model.score(model.encode_user(users)[None], lists)
 
-        with KeyedDropout(key, layout.dropping):
+        with dropout(key, layout.dropping):
             found = _LOSSES[layout.loss](layout.call(dense, own, logits, training=True), target)
         if not penalised:
             return found

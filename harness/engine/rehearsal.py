@@ -17,7 +17,7 @@ _USERS, _ITEMS = 7, 5
 def rehearse(layout: Layout) -> None:
     """An error of the model's own passes through."""
     with isolated(0):
-        trained = Trained(layout, layout.initial_weights(0))
+        trained = Trained(layout, layout.initial_weights(layout.seed))
         users = np.arange(_USERS) % len(trained.users)
         items = (np.arange(_USERS)[:, None] + np.arange(_ITEMS)) % len(trained.items)
         _check_a_step(trained, users, items[:, 0])

@@ -39,7 +39,7 @@ class Stack(ABC):
         self.banks = [_with_moments(bank) for bank in zip(*(w.banks for w in weights), strict=True)]
         self.last = [like.new_zeros(bank.shape[:2], dtype=torch.int32) for bank in self.banks]
         self.dense = _with_moments([w.dense for w in weights])
-        self.own = [torch.stack(part) for part in zip(*(w.own for w in weights), strict=True)]
+        self.own = [torch.stack([w.own[name] for w in weights]) for name in self.layout.own_names]
         self.lr, self.l2 = like.new_tensor(lr), like.new_tensor(l2)
         self._full_l2 = self.l2.clone()
         self.now = like.new_zeros(1, dtype=torch.int32)
@@ -75,8 +75,10 @@ class Stack(ABC):
             adam.catch_up(bank[lane], last[lane], self.now, self.lr[lane], self.schedule)[:, 0]
             for bank, last in zip(self.banks, self.last, strict=True)
         ]
-        dense, own = self.dense[lane, 0].clone(), [part[lane].clone() for part in self.own]
-        return Weights([bank.contiguous() for bank in banks], dense, own=own)
+        own = {
+            name: x[lane].clone() for name, x in zip(self.layout.own_names, self.own, strict=True)
+        }
+        return Weights([bank.contiguous() for bank in banks], self.dense[lane, 0].clone(), own=own)
 
     @abstractmethod
     def run(self, block: Block) -> Tensor:

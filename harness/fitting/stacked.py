@@ -15,7 +15,7 @@ from harness.engine.cpu.stack import CpuStack
 from harness.engine.gpu.general_stack import DeviceStack
 from harness.engine.gpu.program import Unfusable
 from harness.engine.gradient import can_compile
-from harness.engine.jobs import Job
+from harness.engine.jobs import Job, weights_seed
 from harness.engine.layout import Layout
 from harness.engine.rehearsal import rehearse
 from harness.engine.stack import Stack
@@ -26,6 +26,7 @@ from harness.kernels.fallback import FUSING, CompileError, compiling
 from harness.planning.fits import Fit
 from harness.planning.trials import SPEED, Cohort
 from harness.protocol.judge import Judge
+from harness.protocol.streams import Streams
 from harness.store.result import FitResult
 
 Events = Iterator[Progress | FitResult | None]
@@ -61,7 +62,8 @@ def make_trainer(
 ) -> Trainer:
     model = cast(type[StackedModel], cohort.recipe.model)
     params, *mates = (cast(MiniBatchParams, fit.recipe.params) for fit in cohort.fits)
-    layout = Layout(model, params, dataset.schema, device, mates=mates)
+    seed = weights_seed(Streams(cohort.recipe.seed, cohort.fits[0].repeat))
+    layout = Layout(model, params, dataset.schema, device, mates=mates, seed=seed)
     rehearse(layout)
     compiled = can_compile(device) if cohort.compile == "auto" else cohort.compile
     stack = make_stack(layout, compiled, fused)

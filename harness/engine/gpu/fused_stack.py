@@ -75,6 +75,9 @@ class FusedStack(DeviceStack):
         for bank, state, last in zip(self.layout.banks, self.banks, self.last, strict=True):
             totals = state.new_zeros(last.numel(), state.shape[-1])
             fixed += [state, last, totals, bank.slots.contiguous(), bank.shares.contiguous()]
+        if self.layout.dropping:
+            own = dict(zip(self.layout.own_names, self.own, strict=True))
+            fixed += [self.seeds, *(own[name] for name in self.layout.rate_names)]
         return fixed
 
     # The first launch builds a launcher, and meets again any failure of the background compiling.

@@ -19,7 +19,8 @@ from torch import Tensor
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
 
-from harness.engine.gpu.program import Program, Unfusable, Value
+from harness.engine.gpu import masks
+from harness.engine.gpu.program import Program, Unfusable, Value, padded
 
 aten = torch.ops.aten
 Source = Callable[[int, int], Value]
@@ -83,6 +84,11 @@ def trace_forward(function: Callable[..., Tensor], *inputs: Any) -> torch.fx.Gra
     return graph
 
 
+def other_row(start: int, width: int) -> Value:
+    """The `Source` of a batch's second row, which the first row's loss must not need."""
+    raise Unfusable("a row's score depends on other rows of its batch")
+
+
 def _runs(*rows: ndarray) -> Iterator[slice]:
     """The stretches in which each of `rows` has consecutive columns, or repeats one element."""
     steps = np.diff(np.stack(rows))
@@ -137,6 +143,8 @@ class Lowering(torch.fx.Interpreter):
                 return self._pointwise(_POINTWISE[aten.div], total, x.numel() / total.numel())
             case (aten._softmax, x, axis, False):
                 return self._softmax(x, axis)
+            case (masks.DROPOUT_SCALE, x, rate, call) if x.shape[:-1] == (2,):
+                return self._dropout_scale(x.shape[1], self.value(rate.view(1).numpy()), call)
         raise Unfusable(f"it uses {name}")
 
     def _pointwise(self, rule: Sequence[str], *inputs: Tensor | float) -> Tensor:
@@ -188,6 +196,14 @@ class Lowering(torch.fx.Interpreter):
         powers = [self._pointwise(_POINTWISE[aten.exp], part) for part in shifted]
         total = reduce(self._add, powers)
         return torch.cat([self._pointwise(_POINTWISE[aten.div], p, total) for p in powers], axis)
+
+    def _dropout_scale(self, length: int, rate: Value, call: int) -> Tensor:
+        def take(start: int, width: int) -> Value:
+            first = f"example * {length} + {start}"
+            code = f"dropout_scale({first}, {rate}, seed, taken, {call}, {padded(width)})"
+            return self.program.add(width, code)
+
+        return torch.stack([self.source(length, take), self.source(length, other_row)])
 
     def _product(self, x: Tensor, weights: Tensor) -> Tensor:
         """(n, k) · (k, m), where the second is a block of the model's parameters as they are."""

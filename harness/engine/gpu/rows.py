@@ -143,6 +143,24 @@ def add_pooled(
 
 
 @triton.jit
+def _mix(x: tensor) -> tensor:
+    x = (x ^ (x >> 16)) * 0x45D9F3B
+    x = (x ^ (x >> 16)) * 0x45D9F3B
+    return x ^ (x >> 16)
+
+
+@triton.jit
+def dropout_scale(
+    first: tensor, rate: tensor, seed: tensor, now: tensor, CALL: constexpr, PAD: constexpr
+) -> tensor:
+    """`KeyedDropout`'s factors, in 32-bit integers, for the places from a column `first` on."""
+    start = _mix(_mix(_mix(seed.to(tl.uint32)) + CALL) + now.to(tl.uint32))
+    places = _mix((first + tl.arange(0, PAD)[None, :]).to(tl.uint32))
+    kept = _mix(places ^ start).to(tl.int64) >= (rate * 4294967296.0).to(tl.int64)
+    return tl.where(kept, 1 / (1 - rate), 0)
+
+
+@triton.jit
 def _at(schedule: tensor, step: tensor, COLUMN: constexpr) -> tensor:
     return tl.load(schedule + tl.minimum(tl.maximum(step, 0), HORIZON) * COLUMNS + COLUMN)
 

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from harness.engine.gpu.lowering import Lowering, trace_forward
+from harness.engine.gpu.lowering import Lowering, other_row, trace_forward
+from harness.engine.gpu.masks import MarkedDropout
 from harness.engine.gpu.program import Unfusable, Value, padded, sides
 from harness.engine.layout import Layout
 from harness.engine.losses import make_losses
@@ -38,10 +39,6 @@ class _Table(NamedTuple):
         return max(1, min(128, _UPDATED_AT_ONCE // padded(self.width)))
 
 
-def _other_row(start: int, width: int) -> Value:
-    raise Unfusable("a row's score depends on other rows of its batch")
-
-
 class Source:
     def __init__(self, layout: Layout, penalised: bool) -> None:
         if layout.list_length > 1:
@@ -51,6 +48,8 @@ class Source:
         names += [f"text{n}" for n in range(len(layout.texts))]
         for n in range(len(layout.banks)):
             names += [f"{name}{n}" for name in ("state", "last", "totals", "slots", "shares")]
+        self.rates = layout.rate_names if layout.dropping else []
+        names += ["seeds"] * layout.dropping + [f"rate{n}" for n in range(len(self.rates))]
         fixed = ", ".join(names)
         parts = {
             f"gradient(user, item, target, weight, step, size, {fixed})": self._gradient(penalised),
@@ -97,6 +96,8 @@ class Source:
         lowering, loss = self._lower(penalised)
         yield f"ROWS: tl.constexpr = {TILE_ROWS}"
         yield "row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]"
+        if self.rates:
+            yield "example, seed, taken = row, tl.load(seeds + lane), tl.load(now) + step"
         yield "row += (step * lanes + lane) * size"
         yield "user, item = tl.load(user + row).to(tl.int64), tl.load(item + row).to(tl.int64)"
         yield "weight = tl.load(weight + row)"
@@ -109,11 +110,11 @@ class Source:
         layout, like = self.layout, self.layout.like
         banks = [[t for t in self.tables if t.bank == n] for n in range(len(layout.banks))]
         graph = trace_forward(
-            make_losses(layout, penalised),
+            make_losses(layout, penalised, MarkedDropout),
             like.new_zeros(layout.dense_size),
             [like.new_zeros(len(tables), 2, tables[0].width) for tables in banks],
             [like.new_zeros(2, vectors.shape[1]) for _, _, vectors in layout.texts],
-            [],
+            {name: like.new_zeros(()) for name in self.rates},
             like.new_zeros(()),
             like.new_zeros((), dtype=torch.int64),
             like.new_zeros(2),
@@ -122,7 +123,7 @@ class Source:
         add = lowering.program.add
 
         def rows(width: int, take: partial[Value]) -> Tensor:
-            return torch.stack([lowering.source(width, take), lowering.source(width, _other_row)])
+            return torch.stack([lowering.source(width, take), lowering.source(width, other_row)])
 
         def table_row(t: _Table, start: int, width: int) -> Value:
             at = f"{t.side} * {t.bank_slots} + {t.first_slot}"
@@ -153,7 +154,10 @@ class Source:
                 )
                 for n, (side, _, vectors) in enumerate(layout.texts)
             ],
-            [],
+            {
+                name: lowering.source(1, partial(constant, f"rate{n} + lane"))[0]
+                for n, name in enumerate(self.rates)
+            },
             lowering.source(1, partial(constant, "l2 + lane"))[0],
             torch.tensor(-1),  # dropout's key: integer arithmetic is not covered
             rows(1, partial(constant, "target + row"))[:, 0],
