@@ -138,10 +138,14 @@ def name_ticks(axes: Axes, positions: Sequence[float], names: Sequence[str], roo
         axes.set_xticks(positions, slanted, rotation=45, ha="right", rotation_mode="anchor")
 
 
-def draw_curves(axes: Axes, data: pd.DataFrame, looks: Looks, bands: bool, joined: bool) -> None:
-    """Each model's `mean` against `x`, from `low` to `high`. Bars stand side by side."""
+def draw_curves(
+    axes: Axes, data: pd.DataFrame, looks: Looks, bands: bool, joined: bool, room: float = 80
+) -> None:
+    """Each model's `mean` against `x`, from `low` to `high`. Bars stand side by side, and take
+    `room` points in all.
+    """
     models = data.groupby("model", sort=False)
-    step = 0 if bands else min(6, 80 / data["x"].nunique() / models.ngroups)
+    step = 0 if bands else min(6, room / data["x"].nunique() / models.ngroups)
     for n, (model, rows) in enumerate(models):
         look, rows = looks[str(model)], rows.sort_values("x")
         x, low, high = rows["x"], rows["low"], rows["high"]

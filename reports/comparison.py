@@ -19,7 +19,7 @@ class Contender:
     """A model, with the setting that stands for it in each compared repeat."""
 
     model: str
-    tuning: str  # tuned, default, or fixed by the sweep at other values than the defaults
+    tuning: str  # tuned, default, fixed by the sweep at other values, or outside
     settings: list[Setting]
     fits: list[Finished]
 
@@ -116,7 +116,7 @@ class Comparison:
         first, on_grid = options[0].record, len(options) > 1 and not np.isnan(scores).all()
         tuned = first.space or on_grid or any(fit.own_choice for fit in fits)
         tuning = "tuned" if tuned else "default" if first.defaults else "fixed"
-        return Contender(first.model, tuning, chosen, fits)
+        return Contender(first.model, "outside" if fits[0].from_outside else tuning, chosen, fits)
 
     @cached_property
     def _over_groups(self) -> Bootstrap:

@@ -1,13 +1,17 @@
 """What a report is made of. Every string in these blocks is plain text, never markup."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from math import ceil
+from typing import Literal, TypeVar
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 MARK = "†"
 OPPOSITE_MARK = "‡"  # significant, but the other way round
+LONGEST_NAME = 34  # characters; in a paper's table, longer names may wrap
 
 
 @dataclass(frozen=True)
@@ -71,3 +75,11 @@ class Chart:
 
 
 Block = Text | Table | PaperTable | Chart
+
+T = TypeVar("T")
+
+
+def even_parts(whole: Sequence[T], most: int) -> list[list[T]]:
+    """The fewest parts of at most `most` each, of about equal size."""
+    places = np.array_split(np.arange(len(whole)), ceil(len(whole) / most))
+    return [[whole[n] for n in part] for part in places]

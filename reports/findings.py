@@ -176,7 +176,10 @@ def _limits(comparison: Comparison) -> Iterator[str]:
             "how results vary between repeats."
         )
     elif repeats < _FEW_REPEATS and bootstrap:
-        yield f"{repeats} repeats say little of how repeats vary, so intervals and tests are rough."
+        yield (
+            f"With {repeats} repeats, intervals and tests cover the choice of users, but only part "
+            "of how results vary between repeats."
+        )
     flat = [
         contender.model
         for contender in comparison.scored

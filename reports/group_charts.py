@@ -84,8 +84,9 @@ def group_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
             about |= {"fewest_rows": group[0], "most_rows": group[-1]}
             records.append(about | bounds(comparison.estimate_from(terms, metric)))
         data, bands = pd.DataFrame(records), len(models) <= MOST_BANDS
-        figure, (axes,) = frame(2.3, legend=model_legend(data, looks))
-        draw_curves(axes, data, looks, bands, joined=True)
+        legend = model_legend(data, looks, linestyle="-" * bands)
+        figure, (axes,) = frame(2.3 if bands else 2.9, legend=legend)
+        draw_curves(axes, data, looks, bands, joined=bands, room=340)
         names = [f"{g[0]:,}–{g[-1]:,}" if len(g) > 1 else f"{g[0]:,}" for g in groups]
         axes.set_xticks(range(len(groups)), names)
         axes.set(xlabel=grouping.axis, ylabel=axis_title(metric, comparison.negatives))

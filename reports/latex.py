@@ -3,8 +3,19 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from math import ceil
+from textwrap import wrap
 
-from harness.reports.document import MARK, OPPOSITE_MARK, Band, Cell, PaperTable, Table
+from harness.reports.document import (
+    LONGEST_NAME,
+    MARK,
+    OPPOSITE_MARK,
+    Band,
+    Cell,
+    PaperTable,
+    Table,
+    even_parts,
+)
 from harness.reports.wording import one_line
 
 _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -23,11 +34,11 @@ _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "±": r"$\pm$",
     "×": r"$\times$",
     "…": r"\dots{}",
-    "≥": r"$\geq$",
     "↓": r"$\downarrow$",
     MARK: r"$\dagger$",
     OPPOSITE_MARK: r"$\ddagger$",
 }
+_MARKS = {"": "", MARK: r"\rlap{$^\dagger$}", OPPOSITE_MARK: r"\rlap{$^\ddagger$}"}
 _ACCENTS = set("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327")
 _UNICODE = (
     "% pdfLaTeX cannot set every script, so it prints code points in their place.\n"
@@ -37,7 +48,7 @@ _SMALL = r"\footnotesize\setlength{\tabcolsep}{4pt}"
 _LONGEST_FLOAT = 45  # lines; a longer table becomes a longtable
 _LINE = 112  # characters across the page
 _COLUMN = 58  # characters across one column of a page of two
-_LONGEST_NAME = 34  # characters; in a paper's table, longer names wrap
+_PAGE, _LINES_AROUND_ROWS = 56, 4  # lines: down a page below a caption, and of a band's headings
 
 
 def _portable(char: str) -> bool:
@@ -64,7 +75,7 @@ def _cell(cell: Cell) -> str:
     text = rf"\textbf{{{text}}}" if cell.bold else text
     text = rf"\underline{{{text}}}" if cell.underlined else text
     aside = rf"\,{{\scriptsize{{}}{escape(cell.aside.replace(' ', ''))}}}" * bool(cell.aside)
-    return text + aside + rf"\rlap{{\textsuperscript{{{escape(cell.mark)}}}}}" * bool(cell.mark)
+    return text + aside + _MARKS[cell.mark]
 
 
 def _row(cells: Iterable[str]) -> str:
@@ -107,18 +118,20 @@ def _columns(table: Table) -> tuple[str, int]:
     return types, sum(1 + max(row[: table.text_columns]) // (limit + 1) for row in sizes)
 
 
-def _heading(title: str, stacked: bool) -> str:
-    """A stacked one breaks at its last space, so that its column stays as narrow as its numbers."""
-    first, _, last = title.rpartition(" ")
-    if stacked and first:
-        return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{escape(first)}\\{escape(last)}\end{{tabular}}"
-    return escape(title)
+def _stacked(lines: Sequence[str], side: str) -> str:
+    text = r"\\".join(map(escape, lines))
+    return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}" if lines[1:] else text
+
+
+def _header(titles: Sequence[str], text_columns: int) -> str:
+    """A title over numbers breaks at its last space, so that its column stays narrow."""
+    words, numbers = titles[:text_columns], titles[text_columns:]
+    return _row([*map(escape, words), *(_stacked(title.rsplit(" ", 1), "r") for title in numbers)])
 
 
 def latex_table(table: Table, label: str) -> str:
     types, lines = _columns(table)
-    titles = (_heading(title, n >= table.text_columns) for n, title in enumerate(table.header))
-    head = [r"\toprule", _row(titles), r"\midrule"]
+    head = [r"\toprule", _header(table.header, table.text_columns), r"\midrule"]
     body = [_row(map(_cell, row)) for row in table.rows] + [r"\bottomrule"]
     if lines > _LONGEST_FLOAT:
         parts = [
@@ -135,32 +148,42 @@ def latex_table(table: Table, label: str) -> str:
 
 def _band(band: Band) -> Iterator[str]:
     if band.spans:
-        titles, rules, start = [""], "", 2
+        titles, rules, start, widths = [""], "", 2, _widths(band.header, band.rows)
         for title, width in band.spans:
-            titles.append(rf"\multicolumn{{{width}}}{{c}}{{{escape(title)}}}")
+            room = sum(widths[start - 1 : start - 1 + width]) + 2 * (width - 1)
+            parts = re.split(r" (?=\()", title) if len(title) > room else [title]
+            lines = [line for part in parts for line in wrap(part, max(room, 16))]
+            titles.append(rf"\multicolumn{{{width}}}{{c}}{{{_stacked(lines, 'c')}}}")
             rules += rf"\cmidrule(l){{{start}-{start + width - 1}}}"
             start += width
         yield from (_row(titles), rules)
-    yield _row(_heading(title, n > 0) for n, title in enumerate(band.header))
+    yield _header(band.header, 1)
     for rows in filter(None, [band.rows, band.footer]):
         yield from (r"\midrule", *(_row(map(_cell, row)) for row in rows))
 
 
 def latex_paper_table(table: PaperTable, label: str) -> str:
-    """It takes one column of the page if it fits there, and shrinks if two do not hold it."""
-    rows = [row for band in table.bands for row in band.rows + band.footer]
-    name = max(_size(row[0]) for row in rows)
-    numbers = max(sum(3 + w for w in _widths(band.header, band.rows)[1:]) for band in table.bands)
-    kind = "table" if name + numbers <= _COLUMN else "table*"
-    room = max(2 * _COLUMN - numbers, _LONGEST_NAME)
-    first = "l" if name <= room else _wrapped(room / (2 * _COLUMN + 12))
-    types = first + "r" * (max(map(len, rows)) - 1)
-    parts = [rf"\begin{{{kind}}}[tp]", r"\centering", _caption(table, label), _SMALL]
-    parts += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
-    parts += [rf"\begin{{tabular}}{{{types}}}"]
-    for n, band in enumerate(table.bands):
-        parts += [r"\midrule[\heavyrulewidth]" if n else r"\toprule", *_band(band)]
-    return _file([*parts, r"\bottomrule", r"\end{tabular}}", rf"\end{{{kind}}}"], ["graphicx"])
+    """It takes one column of the page if it fits there, and shrinks if two do not hold it.
+
+    Bands that a page does not hold go on in further floats, under the same number.
+    """
+    names = [_size(row[0]) for row in table.bands[0].rows + table.bands[0].footer]
+    numbers = max(sum(2 + w for w in _widths(band.header, band.rows)[1:]) for band in table.bands)
+    kind = "table" if max(names) + numbers <= _COLUMN else "table*"
+    room = max(2 * _COLUMN - numbers, LONGEST_NAME)
+    first = "l" if max(names) <= room else _wrapped(room / (2 * _COLUMN))
+    lines = _LINES_AROUND_ROWS + sum(ceil(size / room) for size in names)
+    parts, caption = [], _caption(table, label)
+    for bands in even_parts(table.bands, max(_PAGE // lines, 1)):
+        types = first + "r" * (max(len(band.header) for band in bands) - 1)
+        parts += [rf"\begin{{{kind}}}[tp]", r"\centering", caption + r"\smallskip", _SMALL]
+        parts += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+        parts += [rf"\begin{{tabular}}{{{types}}}"]
+        for n, band in enumerate(bands):
+            parts += [r"\midrule[\heavyrulewidth]" if n else r"\toprule", *_band(band)]
+        parts += [r"\bottomrule", r"\end{tabular}}", rf"\end{{{kind}}}"]
+        caption = r"\addtocounter{table}{-1}\caption[]{Continued.}"
+    return _file(parts, ["graphicx"])
 
 
 def latex_document(stems: Sequence[str], families: Sequence[str]) -> str:

@@ -191,6 +191,9 @@ def _models(manifest: Manifest, found: Sequence[Results]) -> Iterator[Text]:
             f"{listed(rebuilt)} {being}, built without the full paper or its authors' code, and "
             f"may differ from the original. {text}"
         )
+    settings = [setting for results in found for setting in results.settings]
+    if outside := {s.record.model: s for s in settings for f in s.fits.values() if f.from_outside}:
+        text = f"For {listed(outside)}, another tool's lists were scored on the same splits. {text}"
     yield Text(text, "Models.")
     described: dict[str, dict[str, list[str]]] = {}
     for results in found:
@@ -215,7 +218,7 @@ def _models(manifest: Manifest, found: Sequence[Results]) -> Iterator[Text]:
 def _environment(manifest: Manifest, found: Sequence[Results]) -> Iterator[str]:
     """From the fits' own records, since a run may have been resumed on another machine."""
     machine = manifest.provenance
-    fits = [fit.values for results in found for fit in results.finished]
+    fits = [fit.values for results in found for fit in results.finished if not fit.from_outside]
     versions: dict[str, set[str]] = {}
     for used in [json.loads(fit["recipe"])["versions"] for fit in fits] or [machine["versions"]]:
         for name, version in used.items():

@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from math import ceil, isnan, nan
+from math import isnan, nan
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from harness.config.report import ReportOptions
 from harness.metrics import Column
 from harness.reports.comparison import Comparison, Pair
-from harness.reports.document import Band, Cell, PaperTable
+from harness.reports.document import LONGEST_NAME, Band, Cell, PaperTable, even_parts
 from harness.reports.statistics import Estimate
 from harness.reports.tables import bounds, mark_of, marks_meaning
 from harness.reports.wording import (
@@ -25,10 +24,8 @@ from harness.reports.wording import (
     repeats_phrase,
 )
 
-# What a page of two columns holds: numbers across it, plain and with their changes, and lines.
-_ACROSS, _ACROSS_WITH_CHANGES, _DOWN = 10, 6, 52
-_LINES_AROUND_ROWS = 4
-_CHARACTERS_IN_A_NAME = 44  # on one line
+# In characters: a line of a two-column page with its type shrunk a little, and a column's least.
+_LINE, _NUMBER, _GAP = 146, 7, 2
 
 
 @dataclass(frozen=True)
@@ -91,36 +88,28 @@ def _scores(comparison: Comparison, models: Sequence[str], pairs: Sequence[Pair]
     ]
 
 
-def _in_bands(groups: Sequence[list[_Scores]], across: int) -> list[list[_Scores]]:
-    """Bands of about equal width. A data set's columns stay together, if they fit across."""
-    parts = [part for group in groups for part in _even_parts(group, across)]
-    bands = _even_parts(parts, across // max(map(len, parts)))
+def _in_bands(
+    groups: Sequence[list[_Scores]], models: Sequence[str], beside: int = 0
+) -> list[list[_Scores]]:
+    """Bands of about equal width. A data set stays in one, if it fits.
+
+    Each column of scores has `beside` characters more.
+    """
+    words = [column.metric.title.split()[-1] for group in groups for column in group]
+    each = _GAP + beside + sum(max(len(word), _NUMBER) for word in words) / len(words)
+    across = max(int((_LINE - min(max(map(len, models)), LONGEST_NAME)) / each), 1)
+    parts = [part for group in groups for part in even_parts(group, across)]
+    bands = even_parts(parts, across // max(map(len, parts)))
     return [[column for part in band for column in part] for band in bands]
-
-
-def _even_parts(whole: Sequence[Any], most: int) -> list[list[Any]]:
-    places = np.array_split(np.arange(len(whole)), ceil(len(whole) / most))
-    return [[whole[n] for n in part] for part in places]
 
 
 def _band(columns: Sequence[_Scores], rows: list[list[Cell]], footer: list[list[Cell]]) -> Band:
     spans = []
     for comparison, group in groupby(columns, lambda column: column.comparison):
-        sampled = f", sampled: {comparison.negatives}" * is_sampled(comparison.select)
+        sampled = f" ({comparison.negatives})" * is_sampled(comparison.select)
         spans.append((dataset_title(comparison.dataset) + sampled, len(list(group))))
     titles = [c.metric.title + "↓" * (c.metric.sign < 0) for c in columns]
     return Band(["Model", *titles], rows, spans, footer)
-
-
-def _pages(
-    name: str, caption: str, bands: Sequence[tuple[Band, list[dict[str, Any]]]]
-) -> Iterator[PaperTable]:
-    """More bands than a page holds go into further tables."""
-    rows = bands[0][0].rows
-    lines = _LINES_AROUND_ROWS + sum(ceil(len(row[0].text) / _CHARACTERS_IN_A_NAME) for row in rows)
-    for page in _even_parts(bands, max(_DOWN // lines, 1)):
-        data = pd.DataFrame(record for _, records in page for record in records)
-        yield PaperTable(name, caption, [band for band, _ in page], data)
 
 
 def _by_dataset(comparisons: Sequence[Comparison], phrases: Sequence[str]) -> str:
@@ -140,10 +129,9 @@ def _protocol(comparison: Comparison) -> str:
     return f"sampled ranking among {comparison.negatives}"
 
 
-def _notes(columns: Sequence[_Scores]) -> str:
-    comparisons = list(dict.fromkeys(column.comparison for column in columns))
+def _notes(comparisons: Sequence[Comparison]) -> str:
     kinds, repeats = ([*map(phrase, comparisons)] for phrase in (_protocol, repeats_phrase))
-    lower = " ↓: lower is better." * any(column.metric.sign < 0 for column in columns)
+    lower = " ↓: lower is better." * any(m.sign < 0 for c in comparisons for m in c.main_metrics)
     return (
         f"{_by_dataset(comparisons, kinds)} ({_by_dataset(comparisons, repeats)}).{lower} The best "
         "is in bold, and the second underlined."
@@ -169,37 +157,35 @@ def main_tables(
     focus = options.focus if any(comparison.focus for comparison in comparisons) else None
     models = sorted((m for m in order if m in found), key=lambda model: model == focus)
     if models:
-        yield from _main_tables("main", comparisons, models, focus)
+        yield _main_table("main", comparisons, models, focus)
     kept = [model for model in models if model == focus or model not in options.ablation[1:]]
     if 1 < len(kept) < len(models):
-        yield from _main_tables("main-without-variants", comparisons, kept, focus)
+        yield _main_table("main-without-variants", comparisons, kept, focus)
 
 
-def _main_tables(
+def _main_table(
     name: str, comparisons: Sequence[Comparison], models: Sequence[str], focus: str | None
-) -> Iterator[PaperTable]:
+) -> PaperTable:
     tested = [comparison for comparison in comparisons if comparison.focus or not focus]
     groups = [_scores(c, models, c.marked_pairs if c in tested else []) for c in comparisons]
-    bands = []
-    for columns in _in_bands(groups, _ACROSS):
-        gainers = [focus or next(iter(column.estimates), None) for column in columns]
-        gains = [column.gain(model) for column, model in zip(columns, gainers, strict=True)]
+    bands, records = [], []
+    for columns in _in_bands(groups, models):
+        footer = [Cell("Relative gain")]
+        for column in columns:
+            gain = column.gain(gainer := focus or next(iter(column.estimates), None))
+            footer.append(Cell(percentage(gain, signed=True)))
+            records += [column.record(m) | {"gain": gain if m == gainer else nan} for m in models]
         rows = [[Cell(model), *(column.cell(model) for column in columns)] for model in models]
-        footer = [Cell("Relative gain"), *(Cell(percentage(gain, signed=True)) for gain in gains)]
-        records = [
-            column.record(model) | {"gain": gain if model == gainer else nan}
-            for column, gainer, gain in zip(columns, gainers, gains, strict=True)
-            for model in models
-        ]
-        bands.append((_band(columns, rows, [footer] * (len(models) > 1)), records))
-    caption = f"Test results: {_notes([column for group in groups for column in group])}"
+        bands.append(_band(columns, rows, [footer] * (len(models) > 1)))
+    caption = f"Test results: {_notes(comparisons)}"
+    caption += " The ablation's variants are left out." * (name != "main")
     if len(models) > 1:
         whose = f"{focus} over the best other model" if focus else "the best over the second"
         caption += f" The gain is that of {whose}."
         selected = _by_dataset(tested, [comparison.select.title for comparison in tested])
         against = focus or f"the best in {selected}, the only metric tested"
         caption += _marks({c: c.pairs for c in tested}, against, "comparison" if focus else "pair")
-    yield from _pages(name, caption, bands)
+    return PaperTable(name, caption, bands, pd.DataFrame(records))
 
 
 def ablation_tables(
@@ -218,20 +204,21 @@ def ablation_tables(
     if not families:
         return
     groups = [_scores(comparison, models, pairs) for comparison, pairs in families.items()]
-    bands = []
-    for columns in _in_bands(groups, _ACROSS_WITH_CHANGES):
-        rows, records = [[Cell(model)] for model in models], []
+    bands, records = [], []
+    for columns in _in_bands(groups, models, beside=_NUMBER + _GAP):
+        rows = [[Cell(model)] for model in models]
         for column in columns:
             for row, model in zip(rows, models, strict=True):
                 change = nan if model == complete else column.change(model, complete)
                 row += [column.cell(model), Cell("" if isnan(change) else percentage(change, True))]
                 records.append(column.record(model) | {"change": change})
-        bands.append((_with_changes(_band(columns, rows, [])), records))
+        bands.append(_with_changes(_band(columns, rows, [])))
     caption = (
-        f"Ablation of {complete}: {_notes([column for group in groups for column in group])} "
+        f"Ablation of {complete}: {_notes(list(families))} "
         f"Beside each variant is its relative change from {complete}."
     )
-    yield from _pages("ablation", caption + _marks(families, complete, "comparison"), bands)
+    caption += _marks(families, complete, "comparison")
+    yield PaperTable("ablation", caption, bands, pd.DataFrame(records))
 
 
 def _with_changes(band: Band) -> Band:

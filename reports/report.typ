@@ -28,24 +28,28 @@
 
 #let cell(it, marks) = {
   if it.bold { strong(it.text) } else if it.underlined { underline(offset: 1.6pt, it.text) } else { words(it.text) }
-  if it.aside != "" { text(size: 7.5pt, fill: quiet, (" " + it.aside).replace(" ", "\u{202f}")) }
+  if it.aside != "" { text(size: 0.83em, fill: quiet, (" " + it.aside).replace(" ", "\u{202f}")) }
   if marks { box(width: 0.55em, align(right, super(it.mark))) }
 }
 
 #let band(it, text-columns) = layout(room => {
   let count = it.header.len()
   let marks = range(count).map(x => it.rows.any(row => row.at(x).mark != ""))
-  let small = text.with(size: if count > 8 { 8pt } else { 9pt })
+  let small = text.with(size: 9pt)
   let inset = if count > 8 { 3pt } else { 5pt }
-  let rows = (it.rows + it.footer).map(row => row.zip(marks).map(pair => small(cell(..pair))))
-  let header = it.header.map(title => small(strong(title)))
+  let rows = (it.rows + it.footer).map(row => row.zip(marks).map(pair => cell(..pair)))
   // Numbers keep their width. Words share the rest, and the longest of them wrap.
   let widths = range(count).map(x => {
     let title = it.header.at(x)
     let parts = if title.len() > 9 and count > 5 { title.split(" ") } else { (title,) }
-    let title = parts.map(part => small(strong(part)))
-    calc.max(..(title + rows.map(row => row.at(x))).map(part => measure(part).width)) + 2 * inset + 0.1pt
+    let title = parts.map(strong)
+    calc.max(..(title + rows.map(row => row.at(x))).map(part => measure(small(part)).width)) + 2 * inset + 0.1pt
   })
+  // Where that leaves the words too little, the type shrinks.
+  let least = widths.enumerate().map(((x, width)) => if x < text-columns { calc.min(width, 100pt) } else { width })
+  let factor = calc.min(1, room.width / least.sum())
+  widths = widths.map(width => factor * width)
+  set text(size: factor * 9pt)
   let left-over = room.width - widths.slice(text-columns).sum(default: 0pt)
   let by-width = range(text-columns).sorted(key: x => widths.at(x))
   for (n, x) in by-width.enumerate() {
@@ -54,15 +58,15 @@
   }
   let rule = table.hline.with(stroke: 0.7pt)
   let spans = it.spans.map(((title, width)) => table.cell(colspan: width, align: center + bottom, {
-    block(width: 100%, stroke: (bottom: 0.35pt), outset: (bottom: 3pt), small(strong(words(title))))
+    block(width: 100%, stroke: (bottom: 0.35pt), outset: (bottom: 3pt), strong(words(title)))
   }))
   let body = rows.map(row => row.map(table.cell.with(breakable: false)))
   table(
     columns: widths.map(width => width + left-over / count),
     align: (x, y) => (if x < text-columns { left } else { right }) + if y <= calc.min(it.spans.len(), 1) { bottom } else { top },
     stroke: none,
-    inset: (x: inset, y: 3.2pt),
-    table.header(rule(), ..if spans != () { ([], ..spans) }, ..header, rule(stroke: 0.35pt)),
+    inset: (x: factor * inset, y: 3.2pt),
+    table.header(rule(), ..if spans != () { ([], ..spans) }, ..it.header.map(strong), rule(stroke: 0.35pt)),
     ..body.slice(0, it.rows.len()).flatten(),
     ..if it.footer != () { (rule(stroke: 0.35pt), ..body.slice(it.rows.len()).flatten()) },
     rule(),
@@ -82,7 +86,9 @@
     let rows = it.bands.map(part => part.rows).join()
     show figure: set block(breakable: rows.len() > 16 or rows.flatten().map(c => c.text.len()).sum() > 2000)
     set par(leading: 0.45em)
-    figure(it.bands.map(part => band(part, it.text_columns)).join(), kind: table, caption: words(it.caption))
+    figure(it.bands.map(part => {
+      block(width: 100%, breakable: part.spans == () or part.rows.len() > 30, band(part, it.text_columns))
+    }).join(), kind: table, caption: words(it.caption))
   } else if it.kind == "section" {
     heading(words(it.text))
   } else if it.kind == "subsection" {

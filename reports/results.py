@@ -65,6 +65,11 @@ class Finished:
         return self.searched | self.own_choice
 
     @property
+    def from_outside(self) -> bool:
+        """Whether another tool trained the model, and gave only its lists."""
+        return self.values["device"] == "outside"
+
+    @property
     def processor(self) -> str | None:
         """None on a GPU, whose seconds are shared with other models' fits and so do not compare."""
         return self.values["hardware"] if self.values["device"] == "cpu" else None

@@ -89,7 +89,7 @@ def _chosen(setting: Setting) -> list[dict[str, Any]]:
 
 def _gains_table(results: Results, searched: list[Setting]) -> Table:
     protocol, records, cells = results.dataset.protocol, [], []
-    processors = {fit.processor for fit in results.finished}
+    processors = {fit.processor for fit in results.finished if not fit.from_outside}
     timed = len(processors) == 1 and None not in processors  # or else seconds do not compare
     for setting in searched:
         histories = list(setting.searches.values())

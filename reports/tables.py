@@ -92,6 +92,7 @@ def leaderboard_tables(comparison: Comparison) -> Iterator[Table]:
     meanings = {
         "tuned": "Tuned: a search, the grid or the model chose parameters on validation data.",
         "fixed": "Fixed: the sweep sets other values than the model's defaults.",
+        "outside": "Outside: another tool made the lists, and any tuning was done there.",
     }
     used = [text for tuning, text in meanings.items() if tuning in dict(rows).values()]
     caption = " ".join(["Leaderboard.", *used])

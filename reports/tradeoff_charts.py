@@ -19,7 +19,6 @@ from harness.reports.tables import bounds
 from harness.reports.wording import axis_title, counted, is_sampled, listed, provenance
 
 _COSTS = {"train_seconds": "Training seconds on one CPU core", "parameter_count": "Parameters"}
-_TRAINED_ELSEWHERE = "outside"
 
 
 def _draw_points(axes: Axes, data: pd.DataFrame, x: list[str], y: list[str], looks: Looks) -> None:
@@ -59,7 +58,7 @@ def _timed(contenders: list[Contender]) -> tuple[str | None, list[Contender]]:
 
 def cost_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
     metric, models = comparison.select, [c for c in comparison.contenders if c in comparison.scored]
-    models = [c for c in models if c.settings[0].record.model_name != _TRAINED_ELSEWHERE]
+    models = [c for c in models if not c.fits[0].from_outside]
     if len(models) < 2:
         return
     data = pd.DataFrame(

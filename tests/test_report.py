@@ -40,8 +40,8 @@ def compare(folder):
     return Comparison(read(folder))
 
 
-def results_of(folder):
-    return harness.load_results(folder.path)
+def results_of(folder, metrics=()):
+    return harness.load_results(folder.path, metrics)
 
 
 def words(blocks):

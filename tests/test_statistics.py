@@ -17,6 +17,7 @@ NOISES = {
     "repeats": (0.1, 0.3, 0.3),
     "neither": (0.0, 0.0, 1.0),
     "all": (0.5, 0.1, 1.0),
+    "hardest for few repeats": (1.0, 0.3, 0.3),
 }
 
 
