@@ -1,6 +1,6 @@
 """Compares one data set's models: who is chosen, who leads, and by how much."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -10,8 +10,13 @@ from typing import Any
 import numpy as np
 
 from harness.metrics import GROUPS, METRICS, Column, Terms
+from harness.reports.parts import even_parts
 from harness.reports.results import Finished, Results, Setting
 from harness.reports.statistics import ALPHA, Bootstrap, CorrectedT, Estimate, Score, holm
+
+TermsOf = Callable[[Finished, Column], Terms | None]
+
+_CELLS_AT_ONCE = 2_000_000  # fits × users
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +57,7 @@ class Comparison:
         self.protocol, self.negatives = results.dataset.protocol, results.negatives
         self.select = self.protocol.selected
         self.models = list(dict.fromkeys(setting.record.model for setting in self.settings))
-        self._scores: dict[tuple[Setting, Column], Score | None] = {}
+        self._scores: dict[Column, dict[Setting, Score | None]] = {}
 
         fits = self._fits(self.settings[0])
         self.users = np.unique(np.concatenate([fit.arrays["evidence.user"] for fit in fits]))
@@ -125,24 +130,32 @@ class Comparison:
     def _method(self, metric: Column) -> Bootstrap | CorrectedT:
         return self.method if metric.per_user else self._over_groups
 
-    def _measure(self, terms: Sequence[Terms | None], metric: Column) -> Score | None:
-        """From each repeat's terms. None if any repeat lacks the metric."""
-        units = self.users if metric.per_user else self._groups
-        sums, counts = np.zeros((2, len(terms), units[-1] + 1))
-        for n, found in enumerate(terms):
-            if found is None:
-                return None
-            sums[n, found.units], counts[n, found.units] = found.sums, found.counts
-        score = self._method(metric).score(sums.take(units, 1), counts.take(units, 1))
-        return score.root() if metric.metric.root else score
+    def _measure(
+        self, runs: Sequence[Sequence[Finished]], metric: Column, terms_of: TermsOf
+    ) -> Iterator[Score | None]:
+        """A score for each run of repeats, or None if any of its fits lacks the metric."""
+        units, repeats = self.users if metric.per_user else self._groups, len(self.repeats)
+        places = np.zeros(units[-1] + 1, np.intp)
+        places[units] = np.arange(len(units))
+        for batch in even_parts(runs, max(_CELLS_AT_ONCE // (repeats * len(units)), 1)):
+            found = [[terms_of(fit, metric) for fit in run] for run in batch]
+            rows = [terms for run in found if all(run) for terms in run if terms]
+            sums, counts = np.zeros((2, len(rows), len(units)))
+            for n, terms in enumerate(rows):
+                at = slice(None) if len(terms.units) == len(units) else places[terms.units]
+                sums[n, at], counts[n, at] = terms.sums, terms.counts
+            score = self._method(metric).score(sums, counts)
+            score = score.root() if metric.metric.root else score
+            parts = (score[start : start + repeats] for start in range(0, len(rows), repeats))
+            yield from (next(parts) if all(run) else None for run in found)
 
     def score(self, contender: Contender, metric: Column) -> Score | None:
+        if metric not in self._scores:
+            scores = self._measure([*map(self._fits, self.settings)], metric, Finished.terms)
+            self._scores[metric] = dict(zip(self.settings, scores, strict=True))
         values, draws = [], []
         for n, setting in enumerate(contender.settings):
-            if (setting, metric) not in self._scores:
-                terms = [fit.terms(metric) for fit in self._fits(setting)]
-                self._scores[setting, metric] = self._measure(terms, metric)
-            if (score := self._scores[setting, metric]) is None:
+            if (score := self._scores[metric][setting]) is None:
                 return None
             values.append(score.values[n])
             draws.append(score.draws[n])
@@ -155,9 +168,12 @@ class Comparison:
     def estimate(self, contender: Contender, metric: Column) -> Estimate:
         return self._estimate(self.score(contender, metric), metric)
 
-    def estimate_from(self, terms: Sequence[Terms | None], metric: Column) -> Estimate:
-        """For a part of the test data, given as each repeat's terms."""
-        return self._estimate(self._measure(terms, metric), metric)
+    def estimates_of_part(
+        self, contenders: Sequence[Contender], terms_of: TermsOf
+    ) -> list[Estimate]:
+        """Of the selection metric, on the part of the test data that `terms_of` reads."""
+        scores = self._measure([c.fits for c in contenders], self.select, terms_of)
+        return [self._estimate(score, self.select) for score in scores]
 
     def _estimate(self, score: Score | None, metric: Column) -> Estimate:
         """A built-in metric is never negative, so its interval ends at 0."""

@@ -1,11 +1,8 @@
 """What a report is made of. Every string in these blocks is plain text, never markup."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import ceil
-from typing import Literal, TypeVar
+from typing import Literal
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -75,11 +72,3 @@ class Chart:
 
 
 Block = Text | Table | PaperTable | Chart
-
-T = TypeVar("T")
-
-
-def even_parts(whole: Sequence[T], most: int) -> list[list[T]]:
-    """The fewest parts of at most `most` each, of about equal size."""
-    places = np.array_split(np.arange(len(whole)), ceil(len(whole) / most))
-    return [[whole[n] for n in part] for part in places]

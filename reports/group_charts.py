@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, product
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from harness.metrics import Terms, first_rows
+from harness.metrics import Column, Terms, first_rows
 from harness.reports.canvas import MOST_BANDS, draw_curves, frame, model_legend
 from harness.reports.comparison import Comparison
 from harness.reports.document import Chart
@@ -65,9 +66,9 @@ def _counts(fit: Finished, grouping: _Grouping) -> np.ndarray:
     return counts[first_rows(fit.arrays["evidence.user"])] if grouping.by_user else counts
 
 
-def _terms(comparison: Comparison, fit: Finished, array: str, group: range) -> Terms | None:
+def _terms(array: str, group: range, fit: Finished, metric: Column) -> Terms | None:
     counts = fit.arrays[array]
-    return fit.terms(comparison.select, (group.start <= counts) & (counts < group.stop))
+    return fit.terms(metric, np.flatnonzero((group.start <= counts) & (counts < group.stop)))
 
 
 def group_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
@@ -77,12 +78,15 @@ def group_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
             continue
         if len(groups := _groups([_counts(fit, grouping) for fit in models[0].fits])) < 2:
             continue
-        records = []
-        for contender, (n, group) in product(models, enumerate(groups)):
-            terms = [_terms(comparison, fit, grouping.array, group) for fit in contender.fits]
-            about = {"model": contender.model, "metric": metric.name, "x": n}
-            about |= {"fewest_rows": group[0], "most_rows": group[-1]}
-            records.append(about | bounds(comparison.estimate_from(terms, metric)))
+        parts = [partial(_terms, grouping.array, group) for group in groups]
+        estimates = [comparison.estimates_of_part(models, part) for part in parts]
+        records = [
+            {"model": c.model, "metric": metric.name, "x": x}
+            | {"fewest_rows": group[0], "most_rows": group[-1]}
+            | bounds(estimates[x][n])
+            for n, c in enumerate(models)
+            for x, group in enumerate(groups)
+        ]
         data, bands = pd.DataFrame(records), len(models) <= MOST_BANDS
         legend = model_legend(data, looks, linestyle="-" * bands)
         figure, (axes,) = frame(2.3 if bands else 2.9, legend=legend)

@@ -14,8 +14,8 @@ from harness.reports.document import (
     Cell,
     PaperTable,
     Table,
-    even_parts,
 )
+from harness.reports.parts import even_parts
 from harness.reports.wording import one_line
 
 _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {

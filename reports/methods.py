@@ -14,7 +14,7 @@ from harness.metrics import GROUPS
 from harness.reports.comparison import Comparison
 from harness.reports.document import Text
 from harness.reports.protocol_text import protocol_text
-from harness.reports.results import Results, Setting
+from harness.reports.results import Results, Setting, coverage_metric
 from harness.reports.searches import OWN_CHOICE, starting_title
 from harness.reports.statistics import DRAWS, Bootstrap, CorrectedT
 from harness.reports.wording import (
@@ -65,7 +65,8 @@ def methods_section(
         yield Text(" ".join(_statistics(comparisons)), "Statistics.")
     yield from _models(manifest, found)
     yield Text(" ".join(_environment(manifest, found)), "Software and hardware.")
-    yield Text("The run's command was:", "To reproduce.")
+    kept = "The run folder keeps the whole sweep as a YAML file, which can be run as it is. "
+    yield Text(f"{kept * (manifest.format_version > 1)}The run's command was:", "To reproduce.")
     yield Text(command(manifest), kind="code")
 
 
@@ -159,10 +160,7 @@ def _statistics(comparisons: Sequence[Comparison]) -> Iterator[str]:
     for kind, text in _METHODS.items():
         if names := [c.dataset.name for c in comparisons if isinstance(c.method, kind)]:
             yield f"On {listed(names)}, {text}"
-    if any(
-        comparison.protocol.task == "ranking" and comparison.protocol.full
-        for comparison in comparisons
-    ):
+    if any(c.score(model, coverage_metric(c.protocol)) for c in comparisons for model in c.scored):
         yield (
             "A metric of all users' lists together, such as coverage, has no value for one user. "
             f"Its units are the jackknife's pseudo-values of {GROUPS} groups of users instead."

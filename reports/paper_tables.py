@@ -11,7 +11,8 @@ import pandas as pd
 from harness.config.report import ReportOptions
 from harness.metrics import Column
 from harness.reports.comparison import Comparison, Pair
-from harness.reports.document import LONGEST_NAME, Band, Cell, PaperTable, even_parts
+from harness.reports.document import LONGEST_NAME, Band, Cell, PaperTable
+from harness.reports.parts import even_parts
 from harness.reports.statistics import Estimate
 from harness.reports.tables import bounds, mark_of, marks_meaning
 from harness.reports.wording import (

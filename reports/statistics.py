@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import isfinite, nan, sqrt
 
 import numpy as np
-from scipy import stats
+from scipy import special
 from threadpoolctl import ThreadpoolController
 
 ALPHA = 0.05
@@ -44,6 +44,9 @@ class Score:
     def __sub__(self, other: "Score") -> "Score":
         return Score(self.values - other.values, self.draws - other.draws)
 
+    def __getitem__(self, repeats: slice) -> "Score":
+        return Score(self.values[repeats], self.draws[repeats])
+
     def root(self) -> "Score":
         return Score(np.sqrt(self.values), np.sqrt(np.maximum(self.draws, 0)))
 
@@ -52,8 +55,8 @@ def _student(mean: float, variance: float, freedom: float) -> Estimate:
     error = sqrt(variance)
     if error < _ROUNDING:
         return Estimate(mean)
-    reach = float(stats.t.isf(ALPHA / 2, freedom)) * error
-    p = 2 * float(stats.t.sf(abs(mean) / error, freedom))
+    reach = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
+    p = 2 * float(special.stdtr(freedom, -abs(mean) / error))
     return Estimate(mean, mean - reach, mean + reach, p)
 
 
@@ -91,11 +94,19 @@ class Bootstrap:
         self._threads = ThreadpoolController()
 
     def score(self, sums: np.ndarray, counts: np.ndarray) -> Score:
-        """The pooled mean of `sums` over `counts` rows, both (repeats, users)."""
+        """The pooled mean of `sums` over `counts` rows, both (repeats, users).
+
+        It is faster to give the repeats of several models at once, one below another.
+        """
         values = sums.sum(axis=1) / counts.sum(axis=1)
-        centred = sums - values[:, None] * counts  # so that float32 is precise enough
-        distinct = counts[:1] if (counts == counts[0]).all() else counts
-        terms = np.concatenate([centred, distinct], dtype=np.float32)
+        # Models share their counts, and often repeats do too.
+        firsts: dict[bytes, int] = {}
+        like = [firsts.setdefault(row.tobytes(), n) for n, row in enumerate(counts)]
+        kept, places = np.unique(np.array(like, int), return_inverse=True)
+        terms = np.empty((len(sums) + len(kept), sums.shape[1]), np.float32)
+        for n, value in enumerate(values):
+            terms[n] = sums[n] - value * counts[n]  # centred, so that float32 is precise enough
+        terms[len(sums) :] = distinct = counts[kept]
         totals = np.zeros((len(terms), DRAWS), np.float32)
         present = np.flatnonzero(distinct.any(axis=0))
         # On a busy machine, threads that wait for each other made this ten times as slow.
@@ -104,7 +115,7 @@ class Bootstrap:
                 users = present[start : start + _USERS_AT_ONCE]
                 totals += terms[:, users] @ self._times[users].astype(np.float32)
         shifts, rows = np.split(totals, [len(sums)])
-        return Score(values, values[:, None] + shifts / np.maximum(rows, 1))
+        return Score(values, values[:, None] + shifts / np.maximum(rows, 1)[places])
 
     def estimate(self, score: Score) -> Estimate:
         """A t interval on the bootstrap's standard error.
@@ -163,9 +174,7 @@ def anova(table: np.ndarray) -> list[Effect]:
     for factor, effect in effects.items():
         freedom = len(effect) - 1
         f = float((effect**2).mean() * table.size / freedom / error)
-        p, critical = (
-            stats.f.sf(f, freedom, error_freedom),
-            stats.f.isf(ALPHA, freedom, error_freedom),
-        )
+        p = special.fdtrc(freedom, error_freedom, f)
+        critical = special.fdtri(freedom, error_freedom, 1 - ALPHA)
         found.append(Effect(factor, freedom, error_freedom, f, float(p), float(critical)))
     return found

@@ -51,6 +51,8 @@ def axis_title(metric: Column, negatives: str, opening: str = "") -> str:
 def value_title(value: Any) -> str:
     if value is None:
         return "none"
+    if isinstance(value, list):
+        return f"[{', '.join(map(value_title, value))}]"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
