@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 ALPHA = 0.05
 DRAWS = 2000
 _ROUNDING = 1e-12  # a standard error below this is no variance at all
+_FLOAT32_ROUNDING = 1e-5  # of a sum over many users, as a share of how far draws move it
 _USERS_AT_ONCE = 256
 
 
@@ -42,7 +43,14 @@ class Score:
     draws: np.ndarray
 
     def __sub__(self, other: "Score") -> "Score":
-        return Score(self.values - other.values, self.draws - other.draws)
+        """Two equal models' draws differ by rounding, which must not pass for variance."""
+        values, draws = self.values - other.values, self.draws - other.draws
+        own, left = (
+            np.abs(d - v[:, None]) for v, d in [(self.values, self.draws), (values, draws)]
+        )
+        if left.max(initial=0) <= _FLOAT32_ROUNDING * own.max(initial=0):
+            draws[:] = values[:, None]
+        return Score(values, draws)
 
     def __getitem__(self, repeats: slice) -> "Score":
         return Score(self.values[repeats], self.draws[repeats])

@@ -11,7 +11,7 @@ from statsmodels.stats.multitest import multipletests
 from harness.config.report import ReportOptions
 from harness.errors import InputError
 from harness.metrics import Evidence, find
-from harness.metrics.evidence import count_shown
+from harness.metrics.evidence import LIST_LENGTH, count_shown
 from harness.reports.anova import anova_tables
 from harness.reports.build import build_report
 from harness.reports.comparison import Comparison
@@ -153,7 +153,7 @@ def test_accuracy_is_drawn_against_coverage_though_the_sweep_does_not_list_it(tm
 def test_a_catalogue_metrics_interval_covers_its_mean_over_samples_of_users(name):
     rng, method, column, found = np.random.default_rng(0), Bootstrap(10), find(name), []
     for _ in range(200):
-        lists = (500 * rng.random((100, 10)) ** 3).astype(np.int32)
+        lists = (500 * rng.random((100, LIST_LENGTH)) ** 3).astype(np.int32)
         arrays = count_shown(np.arange(100), lists, 500) | {"catalogue.count": np.ones(500)}
         terms = column.terms(Evidence(arrays))
         found.append(method.estimate(method.score(terms.sums[None], terms.counts[None])))
