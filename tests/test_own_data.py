@@ -255,15 +255,21 @@ def pairs(data):
         "1\t10,11\r\n2\t12\r\n",
         "1: 10, 11\n2: 12\n",
         "user items\n1 10 11\n2 12\n",
+        "uid item1 item2\n1 10 11\n2 12\n",
         'user_id,item_ids\n1,"[10, 11]"\n2,[12]\n',
         "1\t10 11\t5 4\n2\t12\t3\n",
         '{"user": 1, "items": [10, 11]}\n{"user": 2, "items": [12]}\n',
         pd.DataFrame({"user": [1, 2], "items": [[10, 11], [12]]}),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_every_form_of_lists(orders, tmp_path):
     assert pairs(load(tmp_path, orders, layout="lists")) == ["1 10", "1 11", "2 12"]
+
+
+def test_a_comment_is_no_user(tmp_path):
+    with pytest.raises(InputError, match=r"line 2.*'#' starts a comment"):
+        load(tmp_path, "1 10 11\n# from 2024\n2 12\n", layout="lists")
 
 
 def test_ratings_and_times_may_be_lists_too(tmp_path):
@@ -330,7 +336,7 @@ def test_titles_are_kept_as_written_and_are_not_fingerprinted(tmp_path):
 
 @pytest.mark.parametrize(
     ("limit", "message"),
-    [("MAX_BYTES", "GB, unpacked"), ("MAX_LINES", "lines"), ("MAX_LINE", "MB in one line")],
+    [("MAX_BYTES", "GB, unpacked"), ("MAX_LINE", "MB in one line")],
 )
 def test_a_packed_file_is_held_to_the_limits(limit, message, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "BLOCK", 64)

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 from harness.config.datasets import MAX_ROWS
 from harness.errors import InputError, MissingDataError
 
-MAX_BYTES, MAX_LINES, MAX_LINE = 32_000_000_000, 4 * MAX_ROWS, 16_000_000
+MAX_BYTES, MAX_LINE = 32_000_000_000, 16_000_000
 BLOCK = 1 << 22  # characters that are read at once
 _PARQUET, _GZIP, _ZIP = b"PAR1", b"\x1f\x8b", b"PK\x03\x04"
 _NO_READER = {
@@ -33,11 +33,10 @@ _NO_READER = {
 codecs.register_error("recharness.nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
 
 
-def check_size(origin: str, rows: int = 0, size: int = 0, lines: int = 0, line: int = 0) -> None:
+def check_size(origin: str, rows: int = 0, size: int = 0, line: int = 0) -> None:
     for found, most, limit in (
         (rows, MAX_ROWS, f"{MAX_ROWS:,} rows"),
         (size, MAX_BYTES, f"{MAX_BYTES / 1e9:g} GB, unpacked"),
-        (lines, MAX_LINES, f"{MAX_LINES:,} lines"),
         (line, MAX_LINE, f"{MAX_LINE / 1e6:g} MB in one line"),
     ):
         if found > most:
@@ -82,7 +81,7 @@ class File:
                 if is_text:
                     ends = chunk.count(b"\n") or chunk.count(b"\r")
                     lines, line = lines + ends, 0 if ends else line + len(chunk)
-                check_size(self.origin, size=size, lines=lines, line=line)
+                check_size(self.origin, lines - 1, size, line)  # a header is no row
                 total.update(chunk)
         return total.hexdigest()
 

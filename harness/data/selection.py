@@ -69,7 +69,7 @@ def select_rows(
 def _one_per_pair(rows: Interactions, part: np.ndarray | None, keep_first: bool) -> np.ndarray:
     """The earliest part's row stays, then the latest (or the first), then the highest rated."""
     pair = rows.user.astype(np.int64) << 32 | rows.item
-    order = np.argsort(pair)
+    order = np.argsort(pair).astype(np.int32)
     pair.sort()
     last = np.append(pair[1:] != pair[:-1], True)
     if not last.all():

@@ -10,7 +10,7 @@ from pyarrow import compute
 
 from harness.config.datasets import Dialect
 from harness.data.files import File
-from harness.data.own.table import MEMBER_END, Batch, IsHeader, Table, refusal
+from harness.data.own.table import HEADER_NOTE, MEMBER_END, Batch, IsHeader, Table, refusal
 from harness.errors import InputError
 
 _MARKS = (MEMBER_END, ",", ";", "|")  # the first that occurs separates members, or else blanks do
@@ -18,39 +18,39 @@ _AROUND = "[]()'\" \t"  # a list that Python has written as text: ['a', 'b']
 _USER_AND_REST = r"^\s*(?P<user>[^\s,;|]*?):*(?:[\s,;|]+(?P<rest>.*))?$"
 
 
-def is_line_a_user(lines: list[str]) -> bool:
+def is_line_a_user(lines: list[str], is_header: IsHeader) -> bool:
     """Whether each line is a user and then items with one kind of mark between them.
 
     Two kinds, or quotes, mean that some marks separate columns, and the others a cell's members.
     """
     rests = "".join(re.sub(_USER_AND_REST, r"\2", line).strip() for line in lines)
     marks = set(re.findall(r'[,;|\t "]', re.sub(r" *([,;|\t]) *", r"\1", rests)))
-    return len(marks) < 2 and '"' not in marks
+    names = re.findall(r"[^\s,;|]+", lines[0])
+    return len(marks) < 2 and '"' not in marks and not (len(names) > 2 and is_header(names))
 
 
-def read_lines(file: File, dialect: Dialect, is_header: IsHeader) -> Table:
-    """A table of two columns: the start of each line, and the rest of it."""
-
-    def split(lines: list[str]) -> list[pa.Array]:
-        return list(compute.extract_regex(pa.array(lines, pa.string()), _USER_AND_REST).flatten())
-
-    start = [line for line, _ in zip(file.lines(dialect.encoding), range(2), strict=False)]
-    if not start:
+def read_lines(file: File, lines: list[str], dialect: Dialect, is_header: IsHeader) -> Table:
+    """A table of two columns: the start of each line, and the rest. `lines` are its first."""
+    filled = [(n, found) for n, line in enumerate(lines) if (found := line.strip())]
+    if not filled:
         raise InputError(f"{file.origin} has no rows.")
-    (number, first), (_, second) = start[0], start[-1]
-    names = [cells[0].as_py() for cells in split([first])]
-    has_header = dialect.header
+    first, *rest = (re.sub(_USER_AND_REST, r"\1\n\2", line).split("\n") for _, line in filled)
+    has_header, notes = dialect.header, []
     if has_header is None:
-        has_header = is_header(names) or bool(
-            re.search(r"\d", second) and not re.search(r"\d", first)
-        )
+        digits = [any(map(str.isdigit, user)) for user, _ in (first, *rest)]
+        if has_header := is_header(first) or (not digits[0] and bool(rest) and all(digits[1:])):
+            notes.append(HEADER_NOTE)
 
     def batches(places: list[int]) -> Iterator[Batch]:
-        for line, block in file.blocks(dialect.encoding, skip=number * has_header):
-            columns = split(block.split("\n")[:-1])
-            yield [columns[n] for n in places], line + np.arange(len(columns[0]))
+        for line, block in file.blocks(dialect.encoding, skip=filled[0][0] + has_header):
+            texts = pa.array(block.split("\n")[:-1])
+            columns = compute.extract_regex(texts, _USER_AND_REST).flatten()
+            if (at := compute.index(compute.starts_with(columns[0], "#"), True).as_py()) >= 0:
+                raise refusal(table, 0, line + at, "#", "starts a comment. Remove that line")
+            yield [columns[n] for n in places], line + np.arange(len(texts))
 
-    return Table(file.origin, names if has_header else None, 2, batches)
+    table = Table(file.origin, None, 2, batches, notes=notes)
+    return table
 
 
 def one_row_an_item(table: Table, user: int, item: int) -> Table:

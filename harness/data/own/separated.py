@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness.config.datasets import Dialect
 from harness.data.files import File
 from harness.data.own.records import Grammar, other_width, tidy
-from harness.data.own.table import IsHeader, Layout, Table
+from harness.data.own.table import HEADER_NOTE, IsHeader, Layout, Table
 from harness.data.own.values import number_pattern
 from harness.errors import InputError
 
@@ -48,7 +48,7 @@ def read_separated(
             rows = samples[separator][top:]
             if _reads_as_names(rows) or (layout and _is_numbering(rows, origin, separator)):
                 has_header = True
-                notes.append("its first row is taken as a header (header: false would keep it)")
+                notes.append(HEADER_NOTE)
             else:
                 _refuse_late_header(rows, origin)
     first, *below = samples[separator][top:]

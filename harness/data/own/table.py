@@ -1,6 +1,7 @@
 """What every format is read into: columns of text that know where each cell came from."""
 
 import re
+from array import array
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
@@ -16,6 +17,7 @@ IsHeader = Callable[[list[str]], bool]
 Layout = Literal["rows", "lists", "lines"]  # "lines" are lists that may need no columns
 Batch = tuple[list[pa.Array], np.ndarray]  # some rows' cells as text, by column, and their lines
 
+HEADER_NOTE = "its first row is taken as a header (header: false would keep it)"
 MAX_TEXT = 4_000_000_000  # bytes in the columns that are used
 MEMBER_END = "\x01"
 """Follows each member of a cell that was a list."""
@@ -147,28 +149,29 @@ class Table:
         """The columns at `places`, without the rows in which all of them are empty."""
         wanted = list(dict.fromkeys(places.values()))
         values: dict[int, list[pa.Array]] = {place: [] for place in wanted}
-        codes: dict[int, list[np.ndarray]] = {place: [] for place in wanted}
-        parts, rows, size = [], 0, 0
+        # These grow in place, where joining pieces would need the memory twice.
+        codes, kept, size = {place: array("i") for place in wanted}, array("i"), 0
         for batch, lines in self.batches(wanted):
             batch = [compute.utf8_trim_whitespace(cells.fill_null("")) for cells in batch]
             filled = np.any([compute.binary_length(cells).to_numpy() for cells in batch], axis=0)
             for place, cells in zip(wanted, batch, strict=True):
                 encoded = compute.dictionary_encode(cells.filter(filled))
-                codes[place].append(encoded.indices.to_numpy() + sum(map(len, values[place])))
-                values[place].append(encoded.dictionary)
+                before = sum(map(len, values[place]))
+                codes[place].frombytes((encoded.indices.to_numpy() + before).tobytes())
+                values[place].append(pa.concat_arrays([encoded.dictionary]))  # with no spare room
                 size += encoded.dictionary.nbytes
-            parts.append(lines[filled].astype(np.int32))
-            check_size(self.origin, rows := rows + len(parts[-1]))
+            kept.frombytes(lines[filled].astype(np.int32).tobytes())
+            check_size(self.origin, len(kept))
             if size > MAX_TEXT:
                 raise InputError(
                     f"{self.origin} is over the limit of {MAX_TEXT / 1e9:g} GB in the columns that "
                     "are used. Use a part of it."
                 )
-        if not rows:
+        if not kept:
             raise InputError(f"{self.origin} has no rows.")
-        lines = np.concatenate(parts)
+        lines = np.asarray(kept)
         found = {
-            n: Column(self, n, pa.chunked_array(values[n]), np.concatenate(codes.pop(n)), lines)
+            n: Column(self, n, pa.chunked_array(values[n]), np.asarray(codes[n]), lines)
             for n in wanted
         }
         return {role: found[place] for role, place in places.items()}

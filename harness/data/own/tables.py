@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import union_categoricals
 
 from harness.config.datasets import PARTS, DatasetEntry
@@ -28,6 +29,7 @@ def read_tables(entry: DatasetEntry, sources: Mapping[str, File | pd.DataFrame])
     keyed_by = {side: reader.id_name for side, reader in readers.items()}
     keys = [key for key in ("interactions", *PARTS) if key in sources]
     read = {key: read_interactions(sources[key], key, entry, keyed_by) for key in keys}
+    pa.default_memory_pool().release_unused()  # the cells' text, before NumPy needs the room
     notes = [note for part in read.values() for note in part.notes]
     scale, negatives = max(part.time_scale for part in read.values()), None
     if "interactions" in read:
