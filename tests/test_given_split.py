@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import harness
-from harness import run
 from harness.config.datasets import DatasetEntry
 from harness.data.loading import load_dataset
 from harness.errors import InputError
@@ -106,8 +105,8 @@ def test_a_fault_is_named(files, message, tmp_path):
 def test_known_errors_on_the_first_fold_of_ml_100k(real_data, tmp_path):
     keys = {"datasets": ["ml-100k-u1"], "models": ["mean", "svdpp", "nmf"], "repeats": 1}
     sweep = write_sweep(tmp_path, protocol={"task": "rating"}, **keys)
-    assert run.main([str(sweep), "--out", str(tmp_path / "run"), "--no-report"]) == 0
-    errors = pd.read_parquet(tmp_path / "run" / "results.parquet").set_index("model")["rmse"]
+    run_without_ray(sweep, tmp_path / "run")
+    errors = harness.load_results(tmp_path / "run").set_index("model")["rmse"]
     assert round(errors["mean"], 4) == 1.1537
     # Surprise called directly. Its NMF ranges from 0.973 to 0.980 over ten seeds.
     assert errors["svdpp"] == pytest.approx(0.933, abs=0.004)

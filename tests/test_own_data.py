@@ -267,6 +267,22 @@ def test_every_form_of_lists(orders, tmp_path):
     assert pairs(load(tmp_path, orders, layout="lists")) == ["1 10", "1 11", "2 12"]
 
 
+@pytest.mark.parametrize(
+    ("line", "separator", "user"),
+    [
+        ("Ann Lee\t4\t5", "\t", "Ann Lee"),
+        ("ann 4,5", " ", "ann"),
+        ("1:4,5", ":", "1"),
+        ("1::4::5", "::", "1"),
+    ],
+)
+def test_where_the_user_ends_is_not_guessed(line, separator, user, tmp_path):
+    with pytest.raises(InputError, match="not clear where the user ends"):
+        load(tmp_path, line, layout="lists")
+    data = load(tmp_path, line, layout="lists", separator=separator)
+    assert pairs(data) == [f"{user} 4", f"{user} 5"]
+
+
 def test_a_comment_is_no_user(tmp_path):
     with pytest.raises(InputError, match=r"line 2.*'#' starts a comment"):
         load(tmp_path, "1 10 11\n# from 2024\n2 12\n", layout="lists")

@@ -30,7 +30,7 @@ _NO_READER = {
     ),
     rb"%%MatrixMarket": "a Matrix Market file. Save its entries as a table, one on each line",
 }
-codecs.register_error("recharness.nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
+codecs.register_error("recharness.nul", lambda error: ("\0", error.end))
 
 
 def check_size(origin: str, rows: int = 0, size: int = 0, line: int = 0) -> None:

@@ -42,7 +42,7 @@ def read_table(
     # A comment above the objects is refused by its line.
     if re.match(r"""(?:\s*(?:#|//|```).*\n)*+\s*\{\s*u?["']""", head):
         return read_objects(source, dialect.encoding, is_header)
-    if layout == "lines" and is_line_a_user(lines, is_header):
+    if layout == "lines" and is_line_a_user(lines, dialect, is_header):
         return read_lines(source, lines, dialect, is_header)
     return read_separated(source, head, dialect, is_header, layout)
 

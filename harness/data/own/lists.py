@@ -13,17 +13,24 @@ from harness.data.files import File
 from harness.data.own.table import HEADER_NOTE, MEMBER_END, Batch, IsHeader, Table, refusal
 from harness.errors import InputError
 
-_MARKS = (MEMBER_END, ",", ";", "|")  # the first that occurs separates members, or else blanks do
+_MARKS = (MEMBER_END, "::", ",", ";", "|")  # the first that occurs is between members, else blanks
 _AROUND = "[]()'\" \t"  # a list that Python has written as text: ['a', 'b']
-_USER_AND_REST = r"^\s*(?P<user>[^\s,;|]*?):*(?:[\s,;|]+(?P<rest>.*))?$"
+# Such as `Ann Lee,4,10` or `ann 4,10`, and `1:4,10`.
+_UNCLEAR_USER = r"\s*(?:[^\s\d,;|:]+ +[^\s,;|][^\t,;|]*[\t,;|]\s*\S|\d+:+\d)"
 
 
-def is_line_a_user(lines: list[str], is_header: IsHeader) -> bool:
+def _user_and_rest(separator: str | None) -> str:
+    mark = re.escape(separator) if separator else r":?(?:[\s,;|]+|$)"
+    return rf"^ *(?P<user>.*?)(?:{mark}(?P<rest>.*))?$"
+
+
+def is_line_a_user(lines: list[str], dialect: Dialect, is_header: IsHeader) -> bool:
     """Whether each line is a user and then items with one kind of mark between them.
 
     Two kinds, or quotes, mean that some marks separate columns, and the others a cell's members.
     """
-    rests = "".join(re.sub(_USER_AND_REST, r"\2", line).strip() for line in lines)
+    pattern = _user_and_rest(dialect.separator)
+    rests = "".join(re.sub(pattern, r"\2", line).strip() for line in lines)
     marks = set(re.findall(r'[,;|\t "]', re.sub(r" *([,;|\t]) *", r"\1", rests)))
     names = re.findall(r"[^\s,;|]+", lines[0])
     return len(marks) < 2 and '"' not in marks and not (len(names) > 2 and is_header(names))
@@ -34,9 +41,16 @@ def read_lines(file: File, lines: list[str], dialect: Dialect, is_header: IsHead
     filled = [(n, found) for n, line in enumerate(lines) if (found := line.strip())]
     if not filled:
         raise InputError(f"{file.origin} has no rows.")
-    first, *rest = (re.sub(_USER_AND_REST, r"\1\n\2", line).split("\n") for _, line in filled)
-    has_header, notes = dialect.header, []
-    if has_header is None:
+    for n, line in filled:
+        if not dialect.separator and re.match(_UNCLEAR_USER, line):
+            raise InputError(
+                f"{file.origin}, line {n + 1}: it is not clear where the user ends in "
+                f'{line[:40]!r}. Name the mark that follows it, such as separator: ",".'
+            )
+    pattern = _user_and_rest(dialect.separator)
+    first, *rest = (re.sub(pattern, r"\1\n\2", line).split("\n") for _, line in filled)
+    has_header, notes = bool(dialect.header), []
+    if dialect.header is None:
         digits = [any(map(str.isdigit, user)) for user, _ in (first, *rest)]
         if has_header := is_header(first) or (not digits[0] and bool(rest) and all(digits[1:])):
             notes.append(HEADER_NOTE)
@@ -44,7 +58,7 @@ def read_lines(file: File, lines: list[str], dialect: Dialect, is_header: IsHead
     def batches(places: list[int]) -> Iterator[Batch]:
         for line, block in file.blocks(dialect.encoding, skip=filled[0][0] + has_header):
             texts = pa.array(block.split("\n")[:-1])
-            columns = compute.extract_regex(texts, _USER_AND_REST).flatten()
+            columns = compute.extract_regex(texts, pattern).flatten()
             if (at := compute.index(compute.starts_with(columns[0], "#"), True).as_py()) >= 0:
                 raise refusal(table, 0, line + at, "#", "starts a comment. Remove that line")
             yield [columns[n] for n in places], line + np.arange(len(texts))

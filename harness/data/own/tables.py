@@ -65,13 +65,13 @@ def _join(read: dict[str, Tables], scale: int, notes: list[str]) -> pd.DataFrame
         if "time" in part:
             part["time"] *= scale // read[key].time_scale
     rows = pd.concat(parts.values(), join="inner", ignore_index=True)
-    if partial := sorted({name for part in parts.values() for name in part} - {*rows}):
+    if partial := sorted({str(name) for part in parts.values() for name in part} - {*rows}):
         notes.append(f"not all of the split's files have {' and '.join(partial)}: it is not used")
-    part = np.repeat(np.arange(len(parts)), list(map(len, parts.values())))
-    pairs = rows[["user", "item"]].assign(part=part).drop_duplicates()
+    place = np.repeat(np.arange(len(parts)), list(map(len, parts.values())))
+    pairs = rows[["user", "item"]].assign(part=place).drop_duplicates()
     shared = np.bincount(pairs["part"][pairs.duplicated(["user", "item"])], minlength=len(parts))
     for n, key in enumerate(list(parts)[1:], start=1):
-        rows[key] = part == n
+        rows[key] = place == n
         if shared[n]:
             earlier = " or ".join(list(parts)[:n])
             notes.append(
