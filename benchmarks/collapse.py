@@ -6,9 +6,9 @@ of a random order's or, for ratings, of the mean's.
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from benchmarks.markdown import print_section, print_table
 from harness.contract import Model, Range, StackedModel
 from harness.fitting.outcomes import make_judge
 from harness.fitting.trial import run_trial
+from harness.planning.fits import Fit
+from harness.planning.plan import Plan
 from harness.planning.registry import MODELS, find_model
 from harness.planning.trials import Cohort, Trial
 from harness.running.run import Run
@@ -40,7 +42,21 @@ def draw_setting(model: type[Model], rng: np.random.Generator) -> dict[str, Any]
     return setting
 
 
-def outcomes(name: str, settings: list[dict], repeats: int, options: Any) -> dict[str, str]:
+def train(plan: Plan) -> Iterator[tuple[Fit, FitResult]]:
+    """As a search's candidates, so that every model is validated and none is tested."""
+    shapes = defaultdict(list)
+    for fit in plan.fits:
+        recipe = replace(fit.recipe, contested=True)
+        shapes[recipe.shape].append(replace(fit, recipe=recipe, candidate=True))
+    for fits in shapes.values():
+        by_id = {fit.id: fit for fit in fits}
+        for first in range(0, len(fits), LANES):
+            trial = Trial("cpu", (Cohort(tuple(fits[first : first + LANES]), "auto"),))
+            results = (e for e in run_trial(trial, plan.datasets) if isinstance(e, FitResult))
+            yield from ((by_id[result.fit_id], result) for result in results)
+
+
+def outcomes(name: str, settings: list[dict], repeats: int, options: Any) -> dict[str, object]:
     task = find_model(name).task
     changes = {
         "datasets": [options.dataset],
@@ -49,34 +65,28 @@ def outcomes(name: str, settings: list[dict], repeats: int, options: Any) -> dic
         "protocol.refit": False,
     } | ({"protocol.candidates": 99, "protocol.full": False} if task == "ranking" else {})
     plan = Run.prepare(task, None, None, changes, demo=False).plan
-    # As a search's candidates, even models with nothing to select are validated, and none tested.
-    fits = [replace(f, recipe=replace(f.recipe, contested=True), candidate=True) for f in plan.fits]
-    protocol = fits[0].recipe.protocol
-    chance, error = make_judge(fits[0], plan.datasets[options.dataset]).chance
-    by_id, ok, at_chance, restarted = {fit.id: fit for fit in fits}, [], 0, 0
-    for _, group in groupby(sorted(fits, key=lambda f: f.recipe.shape), lambda f: f.recipe.shape):
-        alike = tuple(group)
-        for first in range(0, len(alike), LANES):
-            trial = Trial("cpu", (Cohort(alike[first : first + LANES], "auto"),))
-            for result in run_trial(trial, plan.datasets):
-                if not isinstance(result, FitResult):
-                    continue
-                fit = by_id[result.fit_id]
-                ok += [result.values[f"val_{protocol.select}"]] if result.status == "ok" else []
-                bad = result.status == "ok" and ok[-1] * protocol.sign <= chance + NOISE * error
-                at_chance, restarted = (
-                    at_chance + bad,
-                    restarted + bool(result.values.get("restarts")),
-                )
-                if options.verbose:
-                    print(settings[int(fit.recipe.label)], result.error or ok[-1], flush=True)
+    judge = make_judge(plan.fits[0], plan.datasets[options.dataset])
+    (chance, error), protocol = judge.chance, judge.protocol
+    best, last, restarted = [], [], 0
+    for fit, result in train(plan):
+        if result.status == "ok":
+            best.append(result.values[f"val_{protocol.select}"])
+            last.append([best[-1], *result.arrays.get("curve.validation", [])][-1])
+            restarted += bool(result.values.get("restarts"))
+        if options.verbose:
+            print(settings[int(fit.recipe.label)], result.error or (best[-1], last[-1]), flush=True)
+
+    def at_chance(scores: list[float]) -> int:
+        return sum(score * protocol.sign <= chance + NOISE * error for score in scores)
+
     return {
         "Model": f"`{name}`",
-        "Fits": str(len(fits)),
-        "Restarted": str(restarted),
-        "Failed": str(len(fits) - len(ok)),
-        "Finished at chance": str(at_chance),
-        "Validation": f"{protocol.select} {min(ok):.3f} to {max(ok):.3f}" if ok else "",
+        "Fits": len(plan.fits),
+        "Restarted": restarted,
+        "Failed": len(plan.fits) - len(best),
+        "At chance at best": at_chance(best),
+        "At chance at the end": at_chance(last),
+        "Validation": f"{protocol.select} {min(best):.3f} to {max(best):.3f}" if best else "",
     }
 
 
