@@ -34,7 +34,7 @@ class Lists:
 
 class OutsideParams(Params):
     lists: Annotated[str, Field(coerce_numbers_to_str=True)] = ""  # with {dataset} and {repeat}
-    length: PositiveInt | None = None  # what the tool was asked for. A shorter list is then whole
+    list_length: PositiveInt | None = None  # what the tool was asked for: a shorter list is whole
     drop_training_items: bool = False  # for a tool that recommends what a user already has
 
 

@@ -8,6 +8,7 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from pypdf import PdfReader
 
 import harness
@@ -123,6 +124,11 @@ def test_it_has_the_own_code_and_pins_what_that_imports(files):
     pins = files["requirements.txt"].decode().splitlines()
     assert {f"{name}=={version(name)}" for name in ("psutil", "numpy", "optuna")} <= set(pins)
     assert f"recharness=={harness.__version__}" in pins
+    assert yaml.safe_load(files["sweep.yaml"])["protocol"].keys() == {
+        "task",
+        "candidates",
+        "metrics",
+    }
     assert "Put `data/rows.csv`, `shop.zip/items.csv` in this folder" in files["README.md"].decode()
 
 

@@ -95,12 +95,22 @@ def assert_equal_to_a_local_run(sweep, out):
 def test_the_only_worker_joins_late_and_shares_no_files(cluster):
     assert "pyproject.toml" not in cluster.worker.shell(f"ls {ROOT} {cluster.work}")
     own = {"name": f"{ROOT}/examples/stacked_model.py:Distance", "params": {"dim": 8, "epochs": 2}}
-    run, sweep, out = start_run(cluster, "late", models=[own], resources={"gpus": 1})
+    keys = {"resources": {"gpus": 1}, "keep": ["models"]}
+    run, sweep, out = start_run(cluster, "late", models=[own], **keys)
     wait_until(lambda: run.poll() is not None or "Waiting for a node" in messages_of(out))
     start_node(cluster.worker)
     assert run.wait(300) == 0, messages_of(out)
     results = assert_equal_to_a_local_run(sweep, out)
     assert set(zip(results["node"], results["gpu"], strict=True)) == {(WORKER, "77")}
+
+    # Its models have come back, and their lists go out to it again.
+    for repeat in range(2):
+        model = harness.load_model(out, repeat=repeat)
+        model.recommend(model.users).to_csv(cluster.work / f"lists-{repeat}.csv")
+    lists = {"name": "outside", "params": {"lists": "../lists-{repeat}.csv"}}
+    run, _, out = start_run(cluster, "outside", models=[lists])
+    assert run.wait(300) == 0, messages_of(out)
+    assert harness.load_results(out)["full_ndcg@10"].tolist() == results["full_ndcg@10"].tolist()
 
 
 def test_a_search_runs_on_two_nodes_and_an_unusable_card_gets_no_work(cluster):

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+from pathlib import Path
 from pickletools import genops
 
 import numpy as np
@@ -156,6 +157,14 @@ def test_own_models_are_kept_or_say_why_not(tmp_path, monkeypatch):
         harness.load_model(folder.path, "Counts")
 
 
+def test_own_pytorch_models_are_kept(tmp_path):
+    examples = Path(__file__).parents[1] / "examples"
+    names = [f"{examples}/stacked_model.py:Distance", f"{examples}/sequence_model.py:Glance"]
+    folder = run(tmp_path, models=names, params={"epochs": 2}, resources={"compile": False})
+    for setting in range(2):
+        assert_own_lists(folder, setting)
+
+
 def test_only_what_lacks_its_model_is_trained_again(tmp_path):
     folder = run(tmp_path, keep=[], repeats=3)
     before = harness.load_results(folder.path)
@@ -212,13 +221,18 @@ def test_a_model_travels_in_pieces(tmp_path, monkeypatch):
 def test_a_state_keeps_its_types_and_runs_no_code(tmp_path):
     shared, path = np.asfortranarray(np.arange(6.0).reshape(2, 3)), tmp_path / "state.npz"
     tensor = torch.arange(4).bfloat16().requires_grad_()
-    state = [shared, shared, np.float32(2), tensor, csr_array(shared), {(1, "a"): None}]
+    large, keys = np.arange(20_000), dict.fromkeys(np.arange(500), (1, "a", None))
+    state = [shared, shared, shared.copy("F"), large, tensor, csr_array(shared), keys]
     with path.open("wb") as file:
         write_state(file, state, {}, any_object=False)
-    first, second, number, found, matrix, plain = read_state(path, {}, any_object=False)
-    assert first is second
+    first, second, equal, long, found, matrix, plain = read_state(path, {}, any_object=False)
+    assert first is second is not equal
     assert first.flags.f_contiguous
-    assert (type(number), found.dtype, plain) == (np.float32, torch.bfloat16, state[-1])
+    assert (type(next(iter(plain))), found.dtype, plain) == (np.int64, torch.bfloat16, keys)
+    with np.load(path) as archive:
+        assert len(archive) == 2
+    np.testing.assert_array_equal(long, large)
+    np.testing.assert_array_equal(first, shared)
     np.testing.assert_array_equal(matrix.toarray(), shared)
 
     class Touch:

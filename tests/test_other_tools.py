@@ -215,10 +215,10 @@ def test_a_short_list_is_whole_only_if_the_sweep_says_so(source, tmp_path):
     assert (
         full_metrics(run(tmp_path, models=[outside()], repeats=1), "outside").isna().all(axis=None)
     )
-    found = full_metrics(run(tmp_path, models=[outside(length=20)], repeats=1), "outside")
+    found = full_metrics(run(tmp_path, models=[outside(list_length=20)], repeats=1), "outside")
     assert found["full_hr@20"][0] == pytest.approx((len(hits) - 1) / table["user"].nunique())
     with pytest.raises(InputError, match="no list is that long"):
-        run(tmp_path, models=[outside(length=50)], repeats=1)
+        run(tmp_path, models=[outside(list_length=50)], repeats=1)
 
 
 def test_tied_scores_count_against_the_test_item(source, tmp_path):

@@ -14,5 +14,5 @@ class OtherCodeError(FitError):
     """A worker's code for a model is not what the run began with."""
 
 
-def mishap(fit: Fit, error: Exception) -> Mishap:
+def mishap(fit: Fit, error: BaseException) -> Mishap:
     return Mishap(**vars(failure(fit, error)))

@@ -67,7 +67,7 @@ class Training:
     more: Mapping[str, Any] = field(default_factory=dict)  # columns that only its kind of fit has
 
 
-def failure(fit: Fit, error: Exception) -> FitResult:
+def failure(fit: Fit, error: BaseException) -> FitResult:
     """Its message has the place in the user's own code, and any notes that the error has."""
     expected = isinstance(error, FitError)
     message = str(error) if expected else f"{type(error).__name__}: {error}"

@@ -1,4 +1,4 @@
-"""A trained model's state as a NumPy archive: its arrays, and a pickle of what holds them.
+"""A trained model's state as a NumPy archive: its large arrays, and a pickle of the rest.
 
 For a built-in model that pickle names no class and no function, and one that does is refused. So
 it can give only numbers, text, lists, tuples, sets and dictionaries, and loading it runs no code.
@@ -20,6 +20,7 @@ _SPARSE = {
     for kind in (sparse.csr_array, sparse.csc_array, sparse.csr_matrix, sparse.csc_matrix)
 }
 _STRUCTURE = "structure"
+_SMALL_BYTES = 1 << 16
 
 
 class _Writer(cloudpickle.Pickler):
@@ -35,7 +36,7 @@ class _Writer(cloudpickle.Pickler):
             self.met[id(value)] = value, reference
         return self.met[id(value)][1] if id(value) in self.met else None
 
-    def _reference(self, value: Any) -> tuple[str, ...] | None:
+    def _reference(self, value: Any) -> tuple[Any, ...] | None:
         kind = type(value)
         if (kind is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject:
             return self._add(np.asarray(value)), "array" if kind is np.ndarray else "scalar"
@@ -48,7 +49,11 @@ class _Writer(cloudpickle.Pickler):
             return first, kind.__name__, *others
         return ("", "device") if kind is torch.device else None
 
-    def _add(self, array: np.ndarray) -> str:
+    def _add(self, array: np.ndarray) -> str | tuple[Any, ...]:
+        """A small one stays in the pickle, since a model may have millions, as keys for one."""
+        if 0 < array.nbytes < _SMALL_BYTES and array.dtype.kind != "V":
+            order: Any = "F" if np.isfortran(array) else "C"
+            return len(self.met), array.tobytes(order), array.dtype.str, array.shape, order
         self.arrays[name := str(len(self.arrays))] = array
         return name
 
@@ -69,12 +74,18 @@ class _Reader(pickle.Unpickler):
             self.met[reference] = self._value(*reference)
         return self.met[reference]
 
-    def _value(self, name: str, kind: str, *others: str) -> Any:
+    def _array(self, place: str | tuple[Any, ...]) -> np.ndarray:
+        if isinstance(place, str):
+            return self.archive[place]
+        _, content, dtype, shape, order = place  # its number keeps two equal arrays apart
+        return np.frombuffer(bytearray(content), dtype).reshape(shape, order=order)
+
+    def _value(self, place: Any, kind: str, *others: Any) -> Any:
         if kind == "device":
             return torch.device("cpu")
-        array = self.archive[name]
+        array = self._array(place)
         if kind in _SPARSE:
-            indices, starts, shape = (self.archive[other] for other in others)
+            indices, starts, shape = map(self._array, others)
             matrix = _SPARSE[kind]((array, indices, starts), shape=tuple(shape))
             matrix.check_format()  # kernels trust the indices
             return matrix

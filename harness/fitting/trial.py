@@ -5,7 +5,6 @@ from bdb import BdbQuit
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
-from typing import cast
 
 import torch
 
@@ -105,15 +104,14 @@ def run_cohort(
         return
     except BdbQuit:  # `q` at a breakpoint
         raise KeyboardInterrupt from None
-    except (Exception, SystemExit) as raised:
-        error, rest = cast(Exception, raised), cohort.without(done)
+    except (Exception, SystemExit) as error:
+        rest = cohort.without(done)
         if short_of_memory := is_out_of_memory(error):
             rest = rest.unpadded()
         if len(rest.fits) == 1 and rest == cohort and put_off is None:
             by_chance = short_of_memory or isinstance(error, OtherCodeError)
             yield (mishap if by_chance else failure)(rest.fits[0], error)
             rest = rest.without({rest.fits[0].id})
-        del error
     gc.collect()  # the failed stack, which the error's traceback held
     if device.type == "cuda":
         torch.cuda.synchronize()  # raises if the error broke the context, and the process ends

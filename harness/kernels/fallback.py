@@ -26,7 +26,7 @@ class CompileError(FitError):
         )
 
 
-def is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: BaseException) -> bool:
     """Torch's CPU allocator raises a plain RuntimeError."""
     refused = "allocate memory" in str(error)
     return refused or isinstance(error, MemoryError | torch.OutOfMemoryError)

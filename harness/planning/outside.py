@@ -85,7 +85,7 @@ class _Reader:
             notes.append(
                 f"its shortest list has {depth} items outside the user's history, so it has no "
                 "metric at a larger cutoff. Make longer lists or, if the tool had no more to "
-                "recommend, give the length that it was asked for as the parameter length"
+                "recommend, give the length that it was asked for as list_length"
             )
         return notes
 
@@ -112,21 +112,21 @@ class _Reader:
         lengths, left = np.diff(starts)[users], self.count - judge.activity[users]
         listed = np.bincount(given.rows.user, minlength=len(schema.users))[users]
         absent = users[listed == 0]
-        if len(absent) and (not self.params.length or 2 * len(absent) > len(users)):
+        if len(absent) and (not self.params.list_length or 2 * len(absent) > len(users)):
             raise InputError(
                 f"{file.origin} has no list for {len(absent):,} of the {len(users):,} test users, "
                 f"such as {schema.users.ids[absent[0]]!r}. Give each one a list. If the tool had "
-                "nothing for a few, give the length that it was asked for as the parameter length."
+                "nothing for a few, give the length that it was asked for as list_length."
             )
-        if (self.params.length or 0) > listed.max() and (lengths < left)[listed.argmax()]:
-            raise InputError(f"length is {self.params.length}, and no list is that long.")
+        if (self.params.list_length or 0) > listed.max() and (lengths < left)[listed.argmax()]:
+            raise InputError(f"list_length is {self.params.list_length}, and no list is that long.")
         chance = (lengths / left)[np.searchsorted(users, judge.tested.user)].sum()
         if chance > _SURE_HITS and not self._among(rows, judge.tested).any():
             raise InputError(
                 f"{file.origin} has no user's test item, where random lists would have about "
                 f"{chance:,.0f}. So the tool had the test rows among its training rows. {_ADVICE}"
             )
-        reach = lengths + ((self.params.length or 0) - listed).clip(min=0)
+        reach = lengths + ((self.params.list_length or 0) - listed).clip(min=0)
         depth = int(reach[lengths < left].min(initial=np.iinfo(np.int32).max))
         return Lists(starts, rows.item, places, depth, content)
 

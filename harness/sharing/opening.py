@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.config.reading import with_overrides
+from harness.config.reading import read_sweep, with_overrides
 from harness.config.sweep import Sweep
 from harness.contract import Model
 from harness.data.dataset import Dataset
@@ -22,6 +22,7 @@ from harness.planning.registry import find_model
 from harness.protocol.judge import Judge
 from harness.protocol.streams import Streams
 from harness.store.folder import RunFolder
+from harness.store.history import as_run_path
 from harness.store.manifest import DatasetRecord, SettingRecord
 from harness.store.result import FitResult
 
@@ -51,20 +52,33 @@ class OpenRun:
         self.folder = RunFolder(run_dir)
         self.manifest = self.folder.read_manifest()
         self.invocation = self.manifest.provenance["invocation"]
-        self.sweep, self._datasets = self.manifest.sweep, dict[str, Dataset]()
-        if overrides:
-            if "paths_from" in overrides:
-                self.base = Path(str(overrides["paths_from"])).expanduser().resolve()
-            raw = with_overrides(self.sweep.model_dump(mode="json", exclude_unset=True), overrides)
-            self.sweep = Sweep.parse(raw, f"{self.folder.path} (with --set)")
+        self._overrides, self._datasets = dict(overrides or {}), dict[str, Dataset]()
+        self.sweep = self._overridden(self.manifest.sweep)
         recorded = self.invocation.get("data_dir")
         recorded = recorded if recorded and Path(recorded).is_dir() else None
         data_dir = data_dir or recorded or os.environ.get("HARNESS_DATA_DIR")
         self.data_dir = Path(data_dir).expanduser() if data_dir else None
 
+    def _overridden(self, sweep: Sweep) -> Sweep:
+        keys = with_overrides(sweep.model_dump(mode="json", exclude_unset=True), self._overrides)
+        return Sweep.parse(keys, f"{self.folder.path} (with --set)") if self._overrides else sweep
+
+    def sweep_as_written(self) -> Sweep:
+        """With only the keys that were given, since a data set's defaults follow from those."""
+        path = as_run_path(self.folder.path)
+        sweep = Sweep.parse(read_sweep(path), str(path))
+        found, ran = (
+            s.model_dump(mode="json", exclude={"paths_from"}) for s in (sweep, self.manifest.sweep)
+        )
+        if found != ran:
+            raise InputError(f"{path} is no longer the sweep of the results. Run the sweep again.")
+        return self._overridden(sweep)
+
     @cached_property
     def base(self) -> Path:
         """Where the sweep's paths start: where they did, or else the working folder."""
+        if "paths_from" in self._overrides:
+            return Path(self.sweep.paths_from or "").expanduser().resolve()
         folder = Path(self.invocation.get("folder") or Path(self.invocation["sweep"]).parent)
         return (folder if folder.is_dir() else Path()).resolve()
 
@@ -159,8 +173,9 @@ class OpenRun:
     def model(self, setting: SettingRecord, fit: FitResult | None) -> type[Model]:
         """The class, from the files as they are now, which must be what `fit` was trained with."""
         names = {entry.shown: entry.name for entry in self.sweep.models}
-        forget_own_models()
-        model = find_model(names.get(setting.model, setting.model_name), "models", self.base)
+        if ":" in (name := names.get(setting.model, setting.model_name)):
+            forget_own_models()
+        model = find_model(name, "models", self.base)
         if fit and json.loads(fit.values["recipe"]).get("code") != model_digest(model):
             raise InputError(
                 f"The code of {setting.model} has changed since it was trained, or the version of "

@@ -50,7 +50,8 @@ class Packing:
         self.models: dict[str, type[Model]] = {}  # by name
         self.places: dict[Path, Path] = {}  # of the files and folders that lie elsewhere
 
-        keys = run.sweep.model_dump(mode="json", exclude_unset=True, exclude={"paths_from"})
+        keys = run.sweep_as_written().model_dump(mode="json", exclude_unset=True)
+        keys.pop("paths_from", None)
         for entry, written in zip(run.sweep.datasets, keys["datasets"], strict=True):
             for key in [*entry.inputs, *["word_vectors"] * bool(entry.word_vectors)]:
                 holder, name = (
@@ -133,7 +134,7 @@ class Packing:
                     self._add_code(
                         name, (self.base / Path(place).expanduser()).resolve(), own_code()
                     )
-                else:
+                elif place:
                     for path, source in own_code().items():
                         self._add(path, source.read_bytes())
             self.moves[setting.model_name] = self.moves.get(name, name)

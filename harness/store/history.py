@@ -40,13 +40,17 @@ def sweep_text(sweep: Sweep, base: Path | None) -> str:
     return _HEADER + yaml.dump(keys, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
+def as_run_path(folder: Path) -> Path:
+    path = folder / "sweep.yaml"
+    users_own = path.exists() and not _content(path).startswith(_HEADER.encode())
+    return folder / "sweep.as-run.yaml" if users_own else path
+
+
 def replace_sweep(
     folder: Path, manifest: bytes, text: str, original: bytes, keep_last: bool
 ) -> None:
     """Write these three. With `keep_last`, another sweep's files are first copied to `earlier/`."""
-    as_run = folder / "sweep.yaml"
-    if as_run.exists() and not _content(as_run).startswith(_HEADER.encode()):  # the user's own
-        as_run = folder / "sweep.as-run.yaml"
+    as_run = as_run_path(folder)
     path, texts = folder / "manifest.json", {as_run: text.encode(), folder / _ORIGINAL: original}
     other_fits = path.exists() and _essence(_content(path)) != _essence(manifest)
     other_text = any(p.exists() and _content(p) != new for p, new in texts.items())
