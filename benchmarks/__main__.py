@@ -16,19 +16,23 @@ DEFAULT = {
     "cores": "a sweep on two cores and on one, and its share of evaluation",
     "phases": "where a whole run's time goes",
     "ranking": "a factor model's full test beside its bare matrix product",
+    "loop": "sequence and graph models beside plain PyTorch",
     "gpu": "the engine beside plain loops on a GPU; by default only where there is one",
 }
 BY_NAME = {
     "overhead": "what the harness adds to a fit",
     "kills": "a run that is killed at random moments",
     "scale": "time and memory against the size of a user's file",
+    "forecast": "the time that --dry-run gives, beside three real runs",
+    "collapse": "how often tower models and default search spaces collapse",
+    "recbole_quality": "multvae, gru4rec and bpr beside RecBole's, in quality",
     "report": "the report of a large run",
 }
 
 
 def _listing() -> str:
     return "\n".join(
-        f"{title}:\n" + "".join(f"  {name:<10}{about}\n" for name, about in group.items())
+        f"{title}:\n" + "".join(f"  {name:<17}{about}\n" for name, about in group.items())
         for title, group in (("by default", DEFAULT), ("only by name", BY_NAME))
     )
 

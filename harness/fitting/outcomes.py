@@ -18,6 +18,7 @@ from harness.data.dataset import Dataset
 from harness.engine.trainer import Position
 from harness.errors import FitError
 from harness.fitting.keeping import keep_model
+from harness.kernels import fallback
 from harness.planning.fits import Fit
 from harness.protocol.judge import Judge
 from harness.protocol.ranking import RankingJudge
@@ -141,6 +142,8 @@ def finish(
     """Test the trained model, unless it is a candidate. It fails after all if its scores do."""
     values, arrays = _record(training, judge)
     values["device"] = device.type
+    if fallback.taken:
+        values["fallback"] = " ".join(fallback.taken.values())
     values["hardware"] = torch.cuda.get_device_name() if device.type == "cuda" else processor_name()
     if fit.candidate:
         return FitResult(fit.id, "ok", None, values | _describe(fit), arrays)

@@ -17,7 +17,15 @@ _TYPES |= dict.fromkeys(["hit_epoch_cap", "still_improving", "compiled"], "boole
 _KEYS = ("fit_id", "dataset", "model", "model_name", "repeat")
 RESERVED_COLUMNS = {*_KEYS, "status", "error", *_MEASURES, "rmse", "mae", "chosen", "node", "gpu"}
 """No parameter can have one of these names."""
-RESERVED_COLUMNS |= {"searched", "search_id", "candidate_id", "number", "kept", "restarts"}
+RESERVED_COLUMNS |= {
+    "searched",
+    "search_id",
+    "candidate_id",
+    "number",
+    "kept",
+    "restarts",
+    "fallback",
+}
 RESERVED_COLUMNS |= {MODEL_CHECKSUM}
 
 
