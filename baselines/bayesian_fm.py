@@ -36,7 +36,7 @@ class BayesianFM(PlainModel):
     @classmethod
     def memory(cls, params: BayesianFMParams, schema: Schema, interactions: int) -> float:
         samples = 4 * params.dim * params.iterations * (len(schema.users) + len(schema.items))
-        return samples + 200 * interactions
+        return samples + 240 * interactions
 
     @classmethod
     def row_cost(cls, params: BayesianFMParams, schema: Schema, interactions: int) -> float:

@@ -24,7 +24,7 @@ class Factorisation(PlainModel):
 
     @classmethod
     def pair_cost(cls, params: Any, schema: Schema, interactions: int) -> float:
-        return 2e-5 * params.dim
+        return 0.0003 + 2e-5 * params.dim
 
     def score_catalogue(self, history: History) -> Factors:
         return Factors(self.users[history.users], self.items)

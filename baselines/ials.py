@@ -6,7 +6,7 @@ from scipy.sparse import csr_matrix
 
 from harness.baselines.factorisation import Factorisation
 from harness.contract import Params, Range, Selection, Validate
-from harness.data.schema import Interactions
+from harness.data.schema import Interactions, Schema
 
 PENALTIES = (1.0, 3.0, 10.0, 30.0, 100.0)
 
@@ -26,7 +26,11 @@ class IALS(Factorisation):
         "penalty": Range(low=0.3, high=300, log=True),
     }
     libraries = ("implicit",)
-    cost = 2.0
+
+    @classmethod
+    def row_cost(cls, params: IALSParams, schema: Schema, interactions: int) -> float:
+        vectors_a_row = (len(schema.users) + len(schema.items)) / interactions
+        return params.dim * (0.0024 + 0.0004 * params.dim * vectors_a_row)
 
     def select(self, train: Interactions, validate: Validate) -> Selection | None:
         return self.choose("penalty", PENALTIES, train, validate)

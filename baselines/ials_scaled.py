@@ -11,15 +11,15 @@ from scipy.sparse import csr_array
 
 from harness.baselines.factorisation import Factorisation
 from harness.contract import Params, Range
-from harness.data.schema import Interactions
+from harness.data.schema import Interactions, Schema
 from harness.kernels.least_squares import least_squares
 from harness.kernels.sparse import transposed
 
 
 class IALSScaledParams(Params):
     dim: PositiveInt = 64
-    unobserved_weight: PositiveFloat = 0.3
-    penalty: PositiveFloat = 0.007
+    unobserved_weight: PositiveFloat = 0.03
+    penalty: PositiveFloat = 0.005
     iterations: PositiveInt = 12
 
 
@@ -27,9 +27,13 @@ class IALSScaled(Factorisation):
     Params = IALSScaledParams
     space = {
         "dim": Range(low=16, high=256, log=True),
-        "unobserved_weight": Range(low=0.01, high=1, log=True),
-        "penalty": Range(low=0.0003, high=0.05, log=True),
+        "unobserved_weight": Range(low=0.003, high=0.5, log=True),
+        "penalty": Range(low=0.0003, high=0.02, log=True),
     }
+
+    @classmethod
+    def row_cost(cls, params: IALSScaledParams, schema: Schema, interactions: int) -> float:
+        return params.dim * (8e-4 + 0.008 * (len(schema.users) + len(schema.items)) / interactions)
 
     def fit(self, train: Interactions) -> None:
         by_user, dim = self.history(train).matrix(), self.params.dim

@@ -26,7 +26,7 @@ class ItemToItem(PlainModel):
     @classmethod
     def pair_cost(cls, params: Any, schema: Schema, interactions: int) -> float:
         density = min(1, params.neighbours / len(schema.items))
-        return 0.0006 + 0.0008 * density * interactions / len(schema.users)
+        return 0.0005 + 0.0005 * density * interactions / len(schema.users)
 
     @abstractmethod
     def columns(self, seen: csr_array, rng: np.random.Generator) -> csr_array:

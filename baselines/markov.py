@@ -13,7 +13,11 @@ class Markov(PlainModel):
 
     @classmethod
     def memory(cls, params: object, schema: Schema, interactions: int) -> float:
-        return 56 * interactions
+        return 64 * interactions
+
+    @classmethod
+    def pair_cost(cls, params: object, schema: Schema, interactions: int) -> float:
+        return 0.0007
 
     def fit(self, train: Interactions) -> None:
         history, size = self.history(train), len(self.schema.items)

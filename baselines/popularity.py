@@ -3,11 +3,15 @@
 import numpy as np
 
 from harness.contract import Factors, History, PlainModel
-from harness.data.schema import Interactions
+from harness.data.schema import Interactions, Schema
 
 
 class Popularity(PlainModel):
     cost = 0.01
+
+    @classmethod
+    def pair_cost(cls, params: object, schema: Schema, interactions: int) -> float:
+        return 0.0003
 
     def fit(self, train: Interactions) -> None:
         self.counts = np.bincount(train.item, minlength=len(self.schema.items))

@@ -25,7 +25,7 @@ class PureSVD(PlainModel):
 
     @classmethod
     def pair_cost(cls, params: PureSVDParams, schema: Schema, interactions: int) -> float:
-        return 2e-5 * params.dim
+        return 0.0003 + 2e-5 * params.dim
 
     def fit(self, train: Interactions) -> None:
         seen = self.history(train).matrix()

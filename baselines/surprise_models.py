@@ -34,7 +34,12 @@ class SurpriseModel(PlainModel):
     @classmethod
     def memory(cls, params: Any, schema: Schema, interactions: int) -> float:
         vectors = getattr(params, "dim", 0) * (len(schema.users) + len(schema.items))
-        return 300 * interactions + 32 * vectors  # Surprise keeps each rating in Python tuples
+        return 360 * interactions + 32 * vectors  # Surprise keeps each rating in Python tuples
+
+    @classmethod
+    def row_cost(cls, params: Any, schema: Schema, interactions: int) -> float:
+        """`cost` is for each dimension. Making the tuples is paid once."""
+        return 3 / params.iterations + 0.05 + cls.cost * getattr(params, "dim", 0)
 
     @abstractmethod
     def algorithm(self, params: Any, seed: int) -> Any: ...
@@ -98,7 +103,7 @@ class SVD(SurpriseModel):
         "learning_rate": Range(low=0.002, high=0.03, log=True),
         "penalty": Range(low=0.005, high=0.3, log=True),
     }
-    cost = 0.3
+    cost = 0.003
 
     def algorithm(self, params: SVDParams, seed: int) -> Any:
         return surprise.SVD(**_sgd_options(params, seed))
@@ -119,9 +124,8 @@ class SVDpp(SurpriseModel):
 
     @classmethod
     def row_cost(cls, params: SVDppParams, schema: Schema, interactions: int) -> float:
-        return (
-            0.003 * params.dim * interactions / len(schema.users)
-        )  # a row visits its user's items
+        visits = interactions / len(schema.users)  # a row visits its user's items
+        return 3 / params.iterations + 0.003 * params.dim * visits
 
     def algorithm(self, params: SVDppParams, seed: int) -> Any:
         return surprise.SVDpp(**_sgd_options(params, seed))
@@ -148,7 +152,7 @@ class NMF(SurpriseModel):
         "iterations": Range(low=20, high=200, log=True),
         "penalty": Range(low=0.01, high=0.5, log=True),
     }
-    cost = 0.15
+    cost = 0.012
 
     def fit(self, train: Interactions) -> None:
         # Its updates divide by zero for a user whose ratings are all 0, and are wrong below 0.
@@ -180,7 +184,6 @@ class BiasParams(Params):
 class Bias(SurpriseModel):
     Params = BiasParams
     space = {name: Range(low=0.3, high=50, log=True) for name in ("user_penalty", "item_penalty")}
-    cost = 0.3
 
     def algorithm(self, params: BiasParams, seed: int) -> Any:
         penalties = {"reg_u": params.user_penalty, "reg_i": params.item_penalty}

@@ -20,7 +20,7 @@ class UserKNN(PlainModel):
 
     @classmethod
     def memory(cls, params: KNNParams, schema: Schema, interactions: int) -> float:
-        return 56 * interactions
+        return 64 * interactions + 12e6
 
     @classmethod
     def row_cost(cls, params: KNNParams, schema: Schema, interactions: int) -> float:
