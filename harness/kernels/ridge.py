@@ -25,20 +25,22 @@ def gram(x: csr_array, device: torch.device, memory: Tensor | None = None) -> Te
     return product
 
 
-def _invert(matrix: Tensor) -> None:
-    """In place, from the upper triangle of a positive definite matrix."""
-    if matrix.is_cuda:
-        failed = torch.empty((), dtype=torch.int32, device=matrix.device)
-        torch.linalg.cholesky_ex(matrix.T, out=(matrix.T, failed))
-        if not failed:
-            matrix.copy_(torch.cholesky_inverse(matrix.T))
-    else:  # torch would copy the matrix
-        factor, failed = lapack.spotrf(matrix.numpy().T, lower=True, clean=False, overwrite_a=True)
-        if not failed:
-            lapack.spotri(factor, lower=True, overwrite_c=True)
-            _mirror(matrix.numpy())
-    if failed:
-        raise FitError("the penalty is too small for XᵀX to be inverted in float32. Raise it")
+def _invert_with_lapack(matrix: Tensor) -> bool:
+    """In place, from the upper triangle. False if the matrix is not positive definite."""
+    factor, failed = lapack.spotrf(matrix.numpy().T, lower=True, clean=False, overwrite_a=True)
+    if not failed:
+        lapack.spotri(factor, lower=True, overwrite_c=True)
+        _mirror(matrix.numpy())
+    return not failed
+
+
+def _invert_with_torch(matrix: Tensor) -> bool:
+    """The same on a GPU, but with copies on the way."""
+    failed = torch.empty((), dtype=torch.int32, device=matrix.device)
+    torch.linalg.cholesky_ex(matrix.T, out=(matrix.T, failed))
+    if not failed:
+        matrix.copy_(torch.cholesky_inverse(matrix.T))
+    return not failed
 
 
 def _mirror(matrix: np.ndarray) -> None:
@@ -65,7 +67,8 @@ def ridge_inverse(
     else:
         small = inverse.view(-1)[: known_gram.numel()].view_as(known_gram).copy_(known_gram)
     small.diagonal().add_(penalty)
-    _invert(small)
+    if not (_invert_with_torch if small.is_cuda else _invert_with_lapack)(small):
+        raise FitError("the penalty is too small for XᵀX to be inverted in float32. Raise it")
     if rows < columns:
         by_column, half = Multiplier(transposed(x), device), inverse[:rows]
         # Rows grow as they are multiplied by X. From the last on, none overwrites an unread one.
