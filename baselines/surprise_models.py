@@ -149,8 +149,8 @@ class NMF(SurpriseModel):
     Params = NMFParams
     space = {
         "dim": Range(low=5, high=100, log=True),
-        "iterations": Range(low=20, high=200, log=True),
-        "penalty": Range(low=0.01, high=0.5, log=True),
+        "iterations": Range(low=30, high=200, log=True),
+        "penalty": Range(low=0.05, high=0.3, log=True),
     }
     cost = 0.012
 

@@ -13,6 +13,7 @@ DEFAULT = {
     "startup": "--help, a rerun with nothing to do, and a second load of the data",
     "engine": "the engine beside plain loops, on one core and on two",
     "peers": "the engine beside LensKit and RecBole, which it installs",
+    "baselines": "the baselines that fit themselves beside irspack, which it installs",
     "cores": "a sweep on two cores and on one, and its share of evaluation",
     "phases": "where a whole run's time goes",
     "ranking": "a factor model's full test beside its bare matrix product",

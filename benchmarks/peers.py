@@ -26,6 +26,7 @@ from harness.system.digests import digest
 TARGET = 10
 TITLES = {"lenskit": "LensKit FlexMF", "recbole": "RecBole GMF"}
 REQUIREMENTS = {
+    "irspack": ["irspack==0.5.2"],
     "lenskit": ["lenskit==2025.8.1", "numpy==2.4.6", "pandas==2.3.3"],
     "recbole": ["recbole==1.2.1", "numpy==1.26.4", "pandas==2.3.3", "setuptools<81"],
 }

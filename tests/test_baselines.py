@@ -106,7 +106,8 @@ def test_ease_tries_each_penalty_as_a_fit_of_its_own_would(x):
 @pytest.mark.parametrize("invert", [ridge._invert_with_lapack, ridge._invert_with_torch])
 def test_both_inversions_read_one_triangle_and_notice_a_singular_matrix(invert):
     whole = X.T @ X + np.eye(60)
-    assert invert(matrix := torch.tensor(np.triu(whole), dtype=torch.float32))
+    matrix = torch.tensor(np.triu(whole), dtype=torch.float32)
+    assert invert(matrix)
     assert_close(matrix, np.linalg.inv(whole), 1e-4)
     assert not invert(torch.ones(3, 3))
 

@@ -1,0 +1,30 @@
+"""One of irspack's models, on one thread. The working folder names it, with its arguments."""
+
+import json
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from benchmarks.peer_scripts.exchange import OUTCOME, SCORES, TASK, isolate
+
+SETTINGS = "settings.json"
+
+
+def main() -> None:
+    isolate()
+    import irspack
+
+    with np.load(TASK) as task:
+        pairs, shape = (task["user"], task["item"]), tuple(task["shape"])
+    seen = csr_matrix((np.ones(len(pairs[0])), pairs), shape)
+    name, arguments = json.loads(Path(SETTINGS).read_text())
+    began = perf_counter()
+    model = getattr(irspack, name)(seen, n_threads=1, **arguments).learn()
+    Path(OUTCOME).write_text(json.dumps({"seconds": perf_counter() - began}))
+    np.save(SCORES, model.get_score(np.arange(shape[0])))
+
+
+if __name__ == "__main__":
+    main()
