@@ -102,7 +102,7 @@ def _design(manifest: Manifest, found: Sequence[Results]) -> Iterator[str]:
     if any(fit.values.get("restarts") for results in found for fit in results.finished):
         yield (
             "A fit whose validation score showed that it had not learned was restarted from new "
-            "initial weights."
+            "initial weights, and would have counted as failed had that kept happening."
         )
     if sweep.grid:
         grid = "; ".join(params_title({name: values}) for name, values in sweep.grid.items())

@@ -26,7 +26,7 @@ from harness.reports.wording import (
 )
 
 # In characters: a line of a two-column page with its type shrunk a little, and a column's least.
-_LINE, _NUMBER, _GAP = 146, 7, 2
+_LINE, _NUMBER, _GAP = 143, 7, 2
 
 
 @dataclass(frozen=True)

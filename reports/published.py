@@ -83,7 +83,7 @@ def _table(source: Published, found: list[Match], comparison: Comparison) -> Tab
         found = found + (means := _mean_predictors(found, comparison))
         if not means:
             notes.append("Add the model mean to the sweep, to see the mean predictor beside them.")
-    if checked := any(match.has_limits for match in found):
+    if checked := any(match.row.has_limits for match in found):
         notes.append("The tolerance applies to the measured mean, metric by metric.")
     notes.append(source.note)
     rows = [match.row for match in found]
@@ -98,9 +98,9 @@ def _table(source: Published, found: list[Match], comparison: Comparison) -> Tab
                 claim = match.row.metrics.get(metric, nan) * (source.scale / by)
                 estimate = match.measured.get(metric, Estimate(nan)).over(by)
                 cells[-1] += [Cell(number(claim)), estimate_cell(estimate)]
-                record = {"source": source.source, "model": match.title, "metric": metric}
-                record |= {"divided_by": by, "published": claim} | bounds(estimate)
-                records.append(record | (_limits(match, metric) if checked else {}))
+                about = {"source": source.source, "model": match.title, "metric": metric}
+                figures = {"divided_by": by, "published": claim} | bounds(estimate)
+                records.append(about | figures | (_limits(match, metric) if checked else {}))
             cells[-1] += _verdict(match, by == source.scale) * checked
     sides = ("Reference" if source.reference else "Published", "Measured")
     header = ["Model", *["Scale"] * scaled]
@@ -116,7 +116,7 @@ def _limits(match: Match, metric: str) -> dict[str, float | bool | None]:
 
 
 def _verdict(match: Match, as_printed: bool) -> list[Cell]:
-    if not (as_printed and match.has_limits):
+    if not (as_printed and match.row.has_limits):
         return [Cell(ABSENT)] * 2
     limits = dict.fromkeys(match.limit(metric) or ABSENT for metric in match.row.metrics)
     return [Cell(", ".join(limits)), Cell(match.verdict, bold=match.verdict == "outside")]

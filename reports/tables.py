@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 
 from harness.reports.comparison import Comparison, Contender, Pair
 from harness.reports.document import MARK, OPPOSITE_MARK, Cell, Table
+from harness.reports.parts import even_parts
 from harness.reports.results import Results
 from harness.reports.statistics import Estimate
 from harness.reports.wording import (
@@ -66,8 +68,10 @@ def _metric_tables(
     """A row for each contender and its description. `pairs` give the marks."""
     metrics, tests = comparison.metrics, {(pair.other, pair.metric): pair for pair in pairs}
     flag = "differs_from_focus" if comparison.focus else "behind_leader"
-    for start in range(0, len(metrics), _METRICS_ACROSS):
-        shown, records = metrics[start : start + _METRICS_ACROSS], []
+    kinds = [list(kind) for _, kind in groupby(metrics, lambda metric: metric.full)]
+    parts = [part for kind in kinds for part in even_parts(kind, _METRICS_ACROSS)]
+    for shown in parts if len(metrics) > _METRICS_ACROSS else [metrics]:
+        records = []
         cells = [[Cell(contender.model), Cell(setting or ABSENT)] for contender, setting in rows]
         for metric in shown:
             top = comparison.mean(comparison.ranked(dict(rows), metric)[0], metric)

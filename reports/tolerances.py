@@ -23,10 +23,6 @@ class Match:
     measured: dict[str, Estimate]
     negatives: str = ""
 
-    @property
-    def has_limits(self) -> bool:
-        return bool(self.row.tolerance or self.row.at_least)
-
     def accepts(self, metric: str) -> bool | None:
         """None if the metric has no limit, or was not measured."""
         mean = self.measured.get(metric, Estimate(nan)).mean
@@ -53,14 +49,22 @@ def measure(comparison: Comparison, setting: Setting, metric: str) -> Estimate:
     return comparison.estimate(comparison.choose([setting]), column)
 
 
+def _settings(row: PublishedRow, settings: Sequence[Setting]) -> list[Setting]:
+    """A verdict is on the model of that label, if there is one, and not on its variants too."""
+    names = {row.model, *row.also}
+    labels = names & {setting.record.model for setting in settings}
+    by_name = names - labels if row.has_limits else names
+    return [
+        setting
+        for setting in settings
+        if setting.record.model in labels or setting.record.model_name in by_name
+        if all(setting.record.params.get(k) == v for k, v in row.params.items())
+    ]
+
+
 def matches(source: Published, dataset: str, comparison: Comparison | None) -> Iterator[Match]:
     for row in (row for row in source.rows if row.dataset == dataset):
-        found = [
-            setting
-            for setting in (comparison.settings if comparison else ())
-            if {setting.record.model, setting.record.model_name} & {row.model, *row.also}
-            and all(setting.record.params.get(k) == v for k, v in row.params.items())
-        ]
+        found = _settings(row, comparison.settings if comparison else [])
         if not found or not comparison:
             yield Match(source, row, f"{row.model} (not measured)", {})
             continue
@@ -77,7 +81,7 @@ def verdicts(sources: Sequence[Published], comparisons: Sequence[Comparison]) ->
         for source in sources
         for name in dict.fromkeys(row.dataset for row in source.rows)
         for match in matches(source, name, by_name.get(name))
-        if match.has_limits
+        if match.row.has_limits
     ]
     if not checked:
         return []
@@ -109,6 +113,6 @@ def published_verdicts(folder: RunFolder) -> list[str]:
     """What page one of the report says of the sweep's tolerances. Empty if it sets none."""
     manifest = folder.read_manifest()
     sources = manifest.sweep.published
-    cited = {row.dataset for s in sources for row in s.rows if row.tolerance or row.at_least}
+    cited = {row.dataset for s in sources for row in s.rows if row.has_limits}
     found = [collect_results(folder, manifest, d) for d in manifest.datasets if d.name in cited]
     return verdicts(sources, [Comparison(results) for results in found if results.repeats])

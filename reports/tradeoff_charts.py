@@ -64,11 +64,11 @@ def cost_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
     data = pd.DataFrame(
         {"model": c.model, "metric": metric.name}
         | bounds(comparison.estimate(c, metric))
-        | {cost: np.mean([fit.values.get(cost) or 0 for fit in c.fits]) for cost in _COSTS}
+        | {cost: np.mean([fit.values.get(cost) or 0.0 for fit in c.fits]) for cost in _COSTS}
         for c in models
     )
     processor, timed = _timed(models)
-    data["train_seconds"] = data["train_seconds"].where([c in timed for c in models])
+    data.loc[[c not in timed for c in models], "train_seconds"] = np.nan
     costs = [cost for cost in _COSTS if (data[cost] > 0).sum() > 1]
     if not costs:
         return

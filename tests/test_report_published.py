@@ -20,7 +20,7 @@ def three_users_in_five_hit(fit, setting, repeat):
 
 def run_with(path, rows, **source):
     published = [{"source": "A paper", "rows": [{"dataset": "toy"} | r for r in rows]} | source]
-    skills = dict.fromkeys("abcde", 0)
+    skills = dict.fromkeys([*"abcde", "b varied"], 0)
     return make_run(path, skills, edit=three_users_in_five_hit, published=published, repeats=1)
 
 

@@ -68,6 +68,10 @@ class PublishedRow(Section):
                 raise ValueError(f"a lower {name} is better, so give it a tolerance, not a floor")
         return self
 
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.tolerance or self.at_least)
+
     def accepts(self, metric: str, measured: float) -> bool | None:
         """Whether a mean, on the printed scale, is within the metric's limit. None without one."""
         if metric in self.at_least:
