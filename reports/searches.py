@@ -142,7 +142,8 @@ def _chosen_tables(results: Results, searched: list[Setting]) -> Iterator[Table]
     """From the fits that are compared, which also know what a winner left to the model."""
     records, cells = [], []
     for setting in searched:
-        repeats = results.repeats if setting in results.compared else setting.fits
+        repeats = results.repeats if setting in results.compared else list(setting.fits)
+        repeats = repeats[: len(setting.record.search_ids)]  # a shared search chose once
         title, choices = setting_title(setting), {n: setting.fits[n].choice for n in repeats}
         for n, (name, dimension) in enumerate(setting.record.space.items()):
             values = {repeat: choice[name] for repeat, choice in choices.items()}
