@@ -24,7 +24,9 @@ class MF(IdModel):
         return {"id": (params.dim, params.init_std), "bias": (1, 0)}
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
-        return (user[..., :-1] * item[..., :-1]).sum(-1) + user[..., -1] + item[..., -1] + self.bias
+        # The gradient of a split is far cheaper than that of two slices.
+        (p, of_user), (q, of_item) = (x.split(x.shape[-1] - 1, dim=-1) for x in (user, item))
+        return (p * q).sum(-1) + of_user.squeeze(-1) + of_item.squeeze(-1) + self.bias
 
     def score_catalogue(self, users: Tensor, items: Tensor) -> Factors:
         """Of the biases, only the item's changes a user's order."""
