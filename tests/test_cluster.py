@@ -51,6 +51,7 @@ def cluster(tmp_path_factory):
                 "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
                 "RAY_USAGE_STATS_ENABLED": "0",
                 "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+                "RAY_raylet_start_wait_time_s": "120",
                 "RAY_AUTH_MODE": "token",
                 "RAY_AUTH_TOKEN": token,
                 "CUDA_VISIBLE_DEVICES": "77",  # not a real one
@@ -150,7 +151,7 @@ def test_a_job_runs_unless_its_output_would_be_lost(cluster):
 
 def test_the_last_gpu_node_killed_midway_costs_no_fit_and_duplicates_none(cluster):
     run, sweep, out = start_run(cluster, "killed", protocol=RATING, models=[FOR_GPU], repeats=24)
-    wait_until(lambda: any(out.glob("fits/*.parquet")))
+    wait_until(lambda: run.poll() is not None or any(out.glob("fits/*.parquet")))
     cluster.worker.crash()
     assert run.wait(300) == 0, messages_of(out)
     results = assert_equal_to_a_local_run(sweep, out)

@@ -24,7 +24,7 @@ with collector_paused():
     from ray.tune.search import Searcher
 
     from harness.cluster.survey import Survey
-    from harness.cluster.worker import Worker
+    from harness.cluster.worker import OWN_CODE, Worker
 
 _OWN_BYTES = 1e9  # what the command, this process and Ray's daemons take, apart from the data
 
@@ -106,8 +106,8 @@ def _join(settings: dict[str, Any], scratch: str) -> None:
     code, unwanted = Path(scratch, "code"), shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(harness.__file__).parent, code / "harness", ignore=unwanted)
     for name, source in settings["own_code"].items():
-        (code / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, code / name)
+        (code / OWN_CODE / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, code / OWN_CODE / name)
     ray.init(address=settings["address"], runtime_env={"py_modules": [*map(str, code.iterdir())]})
 
 

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ from ray import tune
 
 from harness.cluster.sharing import NodeCopy
 from harness.system.collector import skip_last_collection
+
+OWN_CODE = "recharness_own_code"
+"""The folder in which a user's files travel. A model's digest needs them side by side."""
 
 _REPORT_SECONDS = 1.0
 # A kept model comes in many pieces, which must not all be in memory at once.
@@ -31,6 +35,8 @@ class Fitter:
         self.pipe, theirs = Pipe()
         self.last_words = tempfile.TemporaryFile(dir=data.path.parent)  # noqa: SIM115
         files = [theirs.fileno(), data.file.fileno(), self.last_words.fileno()]
+        own = find_spec(OWN_CODE)
+        paths = [*((own and own.submodule_search_locations) or ()), *sys.path]
         with theirs:
             self.process = subprocess.Popen(
                 [
@@ -42,7 +48,7 @@ class Fitter:
                 ],
                 stdin=subprocess.DEVNULL,
                 pass_fds=files,
-                env=os.environ | environment | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | environment | {"PYTHONPATH": os.pathsep.join(paths)},
             )
         self.messages: queue.Queue[bytes | None] = queue.Queue(_WAITING_MESSAGES)
         threading.Thread(target=self._listen, daemon=True).start()

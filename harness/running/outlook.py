@@ -10,13 +10,13 @@ from harness.planning.packing import LANES, compiles
 from harness.planning.trials import SPEED, WORKER_BYTES, Device, Node
 from harness.running.ledger import Ledger
 
-# Seconds, measured on the machine of docs/performance.md.
-_START = 9  # of the command, Ray and the workers, and their end
+# Seconds, which `python -m benchmarks.forecast` checks.
+_START = 10  # of the command, Ray and the workers, and their end
 _DEBUG_START = 3
 _TRACING = 1.5  # for each shape of a stacked model, on each worker
 _COMPILING = 10
-_UNCOMPILED = 2.0  # times as long a row as a model declares, which is for a compiled, full stack
-_ALONE = 1.5  # likewise, for a stack of one fit
+_UNCOMPILED = 2.7  # times as long a row as a model declares, which is for a compiled, full stack
+_ALONE = 1.8  # likewise, for a stack of one fit
 _UNPRUNED = 0.75  # the share of its epochs that a candidate trains, on average
 
 _LONG_SECONDS = 600
@@ -129,7 +129,7 @@ class Outlook:
             "test": ("Testing", "protocol.test_users tests a seeded sample of the users"),
             "validation": ("Validation", "protocol.validation_users sets how many users it takes"),
             "search": (
-                "Training candidates",
+                "The search",
                 "Lower search.trials" + ", or tune once with search.scope: shared" * bool(shared),
             ),
             "refit": ("Refitting", "protocol.refit: false leaves it out"),
