@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from harness.contract import MiniBatchParams, Model, Scorer, StackedModel
+from harness.engine.jobs import weights_seed
 from harness.engine.layout import Layout, Weights
 from harness.engine.trained import Trained
 from harness.errors import InputError
@@ -50,7 +51,8 @@ def _build(
     params = model.Params.model_validate(values | json.loads(result.values.get("chosen") or "{}"))
     if issubclass(model, StackedModel):
         kept = read_state(path, {}, any_object=False)
-        layout = Layout(model, cast(MiniBatchParams, params), judge.schema, _CPU)
+        seed = weights_seed(judge.streams)
+        layout = Layout(model, cast(MiniBatchParams, params), judge.schema, _CPU, seed=seed)
         state = kept["state"]
         return Trained(layout, Weights(**state["weights"]), state["scale"]), kept["scores"]
     split, streams, own = judge.split, judge.streams, is_own(model)
