@@ -82,7 +82,7 @@ def failure(fit: Fit, error: BaseException) -> FitResult:
 
 def _own_line(fit: Fit, error: BaseException | None) -> list[str]:
     """The last line of the user's files that the error or its causes passed, if there is one."""
-    module, frames = fit.recipe.model.__module__, []
+    module, frames = fit.recipe.model.__module__, list[traceback.FrameSummary]()
     while error:
         frames += traceback.extract_tb(error.__traceback__)
         error = error.__cause__

@@ -23,8 +23,8 @@ def _rows_and_parts(judge: Judge) -> tuple[Interactions, np.ndarray]:
     known, test = (rows.take(judge.order(rows)) for rows in (split.known, judge.tested))
     trained = np.isin(known.pairs(count), split.train.pairs(count), assume_unique=True)
     parts = np.append(np.where(trained, 0, 1), np.full(len(test), 2))
-    columns = zip(vars(known).values(), vars(test).values(), strict=True)
-    rows = Interactions(*(None if a is None else np.append(a, b) for a, b in columns))
+    present = {name: column for name, column in vars(known).items() if column is not None}
+    rows = Interactions(**{k: np.append(column, getattr(test, k)) for k, column in present.items()})
     order = np.argsort(rows.user, kind="stable")
     return rows.take(order), parts[order]
 
