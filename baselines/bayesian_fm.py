@@ -12,10 +12,8 @@ from pydantic import PositiveInt
 from harness.baselines.fm_features import day_numbers, day_spans, feature_blocks
 from harness.contract import Params, PlainModel, Range
 from harness.data.schema import Interactions, Schema
-from harness.kernels.gibbs import gibbs_samples
+from harness.kernels.gibbs import averaged, gibbs_samples
 from harness.kernels.pairs import paired_products
-
-_BURN_IN = 5
 
 
 class BayesianFMParams(Params):
@@ -48,15 +46,9 @@ class BayesianFM(PlainModel):
         blocks = feature_blocks(train, self.schema, self.days, params.attributes)
         targets = (ratings - self.mean) / (self.unit or 1)
         chain = gibbs_samples(blocks, targets, params.dim, np.random.default_rng(self.context.seed))
-        size, kept = sum(b.groups[0].shape[0] for b in blocks), max(1, params.iterations - _BURN_IN)
-        self.intercept, self.biases = 0.0, np.zeros(size)
-        self.vectors = np.empty((size, kept * params.dim), np.float32)  # the samples side by side
-        for done, sample in zip(range(params.iterations), chain, strict=False):
-            if (n := done + kept - params.iterations) >= 0:
-                self.intercept += float(sample.intercept) / kept
-                self.biases += sample.biases / kept
-                self.vectors[:, n * params.dim : (n + 1) * params.dim] = sample.vectors / kept**0.5
-            self.context.progress(done + 1)
+        self.intercept, self.biases, self.vectors = averaged(
+            chain, params.iterations, self.context.progress
+        )
 
     def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.score_at(users, items, None)

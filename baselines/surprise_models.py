@@ -100,8 +100,8 @@ class SVD(SurpriseModel):
     space = {
         "dim": Range(low=10, high=200, log=True),
         "iterations": Range(low=10, high=100, log=True),
-        "learning_rate": Range(low=0.002, high=0.03, log=True),
-        "penalty": Range(low=0.005, high=0.3, log=True),
+        "learning_rate": Range(low=0.002, high=0.015, log=True),
+        "penalty": Range(low=0.02, high=0.3, log=True),
     }
     cost = 0.003
 
@@ -150,7 +150,7 @@ class NMF(SurpriseModel):
     space = {
         "dim": Range(low=5, high=100, log=True),
         "iterations": Range(low=30, high=200, log=True),
-        "penalty": Range(low=0.05, high=0.3, log=True),
+        "penalty": Range(low=0.05, high=0.25, log=True),
     }
     cost = 0.012
 

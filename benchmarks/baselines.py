@@ -8,7 +8,7 @@ import json
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
+from time import process_time
 from typing import Any
 
 import numpy as np
@@ -59,9 +59,9 @@ def fit_ours(fit: Fit, judge: Judge) -> tuple[float, Any]:
     kind: Any = fit.recipe.model
     model, rows = kind(fit.recipe.params, judge.schema, Context()), judge.split.known
     model.fit(rows.take(np.arange(100)))
-    began = perf_counter()
+    began = process_time()
     model.fit(rows)
-    return perf_counter() - began, model
+    return process_time() - began, model
 
 
 def fit_theirs(python: Path, fit: Fit, judge: Judge) -> tuple[float, Matrix]:
@@ -113,9 +113,10 @@ def main() -> None:
     judge = make_judge(fits[0], plan.datasets[data])
     print_section(
         "The baselines beside irspack",
-        f"One fit on {data} at the settings of the sweep `reproduce`, on one core, with the same "
-        "allocator settings. Our kernels are compiled beforehand. One judge scores both, among 99 "
-        "sampled items. irspack defines ItemKNN's weighting and RP3β's cuts otherwise.",
+        f"The processor time of one fit on {data}, at the settings of the sweep `reproduce`. Both "
+        "have one thread and the same allocator settings, and our kernels are compiled beforehand. "
+        "One judge scores both, among 99 sampled items. "
+        "irspack defines ItemKNN's weighting and RP3β's cuts otherwise.",
     )
     print_table(compare(python, fit, judge) for fit in fits)
 

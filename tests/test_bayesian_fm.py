@@ -20,7 +20,7 @@ def predict(x, intercept, weights):
 
 
 def plain_chain(x, sizes, targets, dim, rng):
-    """Rendle, 2012, Algorithm 3. It predicts anew for each weight, and draws in the same order."""
+    """The textbook sampler. It predicts anew for each weight, and draws in the same order."""
     weights, intercept = rng.normal(0, 0.1, (1 + dim, x.shape[1])), 0.0
     means, group = np.zeros((1 + dim, len(sizes))), np.arange(len(sizes)).repeat(sizes)
     while True:

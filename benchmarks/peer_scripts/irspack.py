@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from time import perf_counter
+from time import process_time
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -20,9 +20,9 @@ def main() -> None:
         pairs, shape = (task["user"], task["item"]), tuple(task["shape"])
     seen = csr_matrix((np.ones(len(pairs[0])), pairs), shape)
     name, arguments = json.loads(Path(SETTINGS).read_text())
-    began = perf_counter()
+    began = process_time()
     model = getattr(irspack, name)(seen, n_threads=1, **arguments).learn()
-    Path(OUTCOME).write_text(json.dumps({"seconds": perf_counter() - began}))
+    Path(OUTCOME).write_text(json.dumps({"seconds": process_time() - began}))
     np.save(SCORES, model.get_score(np.arange(shape[0])))
 
 

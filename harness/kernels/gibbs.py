@@ -7,7 +7,7 @@ costs rows + entries of the blocks, however many rows share those entries.
 The weights are (1 + dim, features): the linear ones, then each factor's.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from harness.kernels.pairs import paired_products
 from harness.kernels.sparse import Parts, parts, transposed
 
 _INITIAL_STD = 0.1
+_BURN_IN = 5
 
 
 class Block(NamedTuple):
@@ -144,3 +145,20 @@ def gibbs_samples(
             _sweep(features, cuts, rows, factor > 0, priors, own, sums, errors)
             totals[factor], within = sums[:, _OWN], within + sums[:, _BIAS]
         yield Sample(intercept, totals[0] + within, totals[1:].T.copy())
+
+
+def averaged(chain: Iterator[Sample], length: int, progress: Callable[[int], None]) -> Sample:
+    """A machine that predicts the mean of the samples after the burn-in, up to `length` in all.
+
+    Its vectors are the samples' side by side, so that a product of two sums over the samples.
+    """
+    kept, first = max(1, length - _BURN_IN), next(chain)
+    size, dim = first.vectors.shape
+    intercept, biases, vectors = 0.0, np.zeros(size), np.empty((size, kept, dim), np.float32)
+    for done in range(length):
+        sample = next(chain) if done else first
+        if (place := done + kept - length) >= 0:
+            intercept, biases = intercept + float(sample.intercept), biases + sample.biases
+            vectors[:, place] = sample.vectors / kept**0.5
+        progress(done + 1)
+    return Sample(intercept / kept, biases / kept, vectors.reshape(size, -1))
