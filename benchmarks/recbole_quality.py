@@ -29,6 +29,7 @@ from harness.store.result import FitResult
 
 METRICS = ["full_hr@10", "full_ndcg@10"]
 OURS: dict[str, dict[str, Any]] = {
+    "bpr": {"dim": 64, "batch_size": 2048, "lr": 0.003, "epochs": 60, "patience": 10},
     "multvae": {"dim": 64, "batch_size": 256, "lr": 0.001, "epochs": 100, "patience": 20},
     "gru4rec": {
         **{"dim": 32, "dropout": 0.3, "length": 10, "batch_size": 100},
@@ -36,6 +37,7 @@ OURS: dict[str, dict[str, Any]] = {
     },
 }
 THEIRS: dict[str, dict[str, Any]] = {
+    "bpr": {"model": "BPR", "embedding_size": 64, "train_batch_size": 2048},
     # Its latent_dimension counts the means and the variances.
     "multvae": {"model": "MultiVAE", "latent_dimension": 128, "train_batch_size": 256},
     # It trains on each target with a window of its own, so this is as many targets a step.
