@@ -25,6 +25,7 @@ BY_NAME = {
     "kills": "a run that is killed at random moments",
     "scale": "time and memory against the size of a user's file",
     "forecast": "the time that --dry-run gives, beside three real runs",
+    "workers": "a worker's memory over many fits",
     "collapse": "how often tower models and default search spaces collapse",
     "recbole_quality": "multvae, gru4rec and bpr beside RecBole's, in quality",
     "report": "the report of a large run",
