@@ -63,7 +63,13 @@ class TellParent(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
     ) -> None:
-        self.parent.send(("events", trial.trial_id, result.pop("events")))
+        events = result.pop("events")
+        try:
+            events = events if isinstance(events, list) else ray.get(events.hand_over.remote())
+        except ray.exceptions.RayError as error:
+            self.parent.send(("lost", trial.trial_id, str(error)))
+            return
+        self.parent.send(("events", trial.trial_id, events))
         if result["done"]:
             death = result.pop("death", None)
             self.parent.send(("died" if death else "ended", trial.trial_id, death))

@@ -26,6 +26,7 @@ OWN_CODE = "recharness_own_code"
 _REPORT_SECONDS = 1.0
 # A kept model comes in many pieces, which must not all be in memory at once.
 _WAITING_MESSAGES, _REPORT_BYTES = 64, 1 << 26
+_MOST_IN_A_RESULT = 1 << 20
 
 
 class Fitter:
@@ -79,6 +80,7 @@ class Worker(tune.Trainable):
         self.data = NodeCopy(folder / f"recharness-data-{context.get_job_id()}", data)
         self.environment = environment
         self.fitter: Fitter | None = None
+        self.held: list[list[bytes]] = []
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -86,6 +88,20 @@ class Worker(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
+        """Tune formats each result as text, and holds it for as long as the worker lives.
+
+        So many bytes stay here, and the driver calls `hand_over` for them.
+        """
+        result = self._next_events()
+        if sum(map(len, result["events"])) > _MOST_IN_A_RESULT:
+            self.held.append(result["events"])
+            result["events"] = ray.get_runtime_context().current_actor
+        return result
+
+    def hand_over(self) -> list[bytes]:
+        return self.held.pop(0)
+
+    def _next_events(self) -> dict[str, Any]:
         """`death` comes with the last events of a trial whose process has ended."""
         if self.fitter is None:
             place = {"node": ray.util.get_node_ip_address()}
