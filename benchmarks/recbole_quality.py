@@ -29,7 +29,10 @@ from harness.store.result import FitResult
 
 METRICS = ["full_hr@10", "full_ndcg@10"]
 OURS: dict[str, dict[str, Any]] = {
-    "bpr": {"dim": 64, "batch_size": 2048, "lr": 0.003, "epochs": 60, "patience": 10},
+    "bpr": {
+        **{"dim": 64, "batch_size": 2048, "init_std": 0.04},  # about RecBole's Xavier σ here
+        **{"lr": 0.003, "epochs": 60, "patience": 10},
+    },
     "multvae": {"dim": 64, "batch_size": 256, "lr": 0.001, "epochs": 100, "patience": 20},
     "gru4rec": {
         **{"dim": 32, "dropout": 0.3, "length": 10, "batch_size": 100},

@@ -67,7 +67,7 @@ def scores(model, rows=None):
 
 
 def epoch_of(feed, context=None, **params):
-    kind = {"sequences": SASRec, "pairs": LightGCN}[feed]
+    kind = {"sequences": SASRec, "pairs": LightGCN, "rows": Careless}[feed]
     model, (rows, schema) = looped(kind, context, **params), small()
     return list(Feed(feed, model.params, schema, rows, model.history(rows), model.context))
 
@@ -143,6 +143,14 @@ def test_negatives_and_the_softmax_have_only_items_that_exist(exist, late):
     states, items = torch.randn(len(batch.items), 4), torch.randn(12, 4)
     wanted = torch.nn.functional.cross_entropy(states @ items[: 10 + len(late)].T, batch.targets)
     torch.testing.assert_close(batch.softmax_loss(states, items), wanted)
+
+
+@pytest.mark.parametrize("feed", ["sequences", "rows"])
+def test_the_softmax_refuses_vectors_that_do_not_match_its_targets(feed):
+    (batch,) = epoch_of(feed)
+    count = len(batch) if feed == "sequences" else len(batch.items)
+    with pytest.raises(ValueError, match="the softmax got"):
+        batch.softmax_loss(torch.ones(count, 4), torch.ones(12, 4))
 
 
 def test_a_user_who_has_every_item_still_gets_negatives():

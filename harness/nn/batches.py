@@ -107,6 +107,8 @@ class UserRows:
         each row, whose target is the next item.
         """
         targets, owners = self._softmax_targets()
+        if owners is not None and len(vectors) != len(self):
+            raise ValueError(f"the softmax got {len(vectors)} vectors for {len(self)} users")
         if self._training.existing is not None:
             existing = self._numbers(self._training.existing)
             item_vectors = item_vectors.index_select(0, existing)

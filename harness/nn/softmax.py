@@ -23,6 +23,12 @@ def softmax_loss(
     With `owners`, which is ascending, `targets[t]` belongs to query `owners[t]`, and a query's loss
     is the sum over its targets. `dtype` is that of the logits and of the products.
     """
+    wanted = (len(queries),) if owners is None else tuple(owners.shape)
+    if queries.ndim != 2 or targets.shape != wanted:
+        raise ValueError(
+            f"the softmax got vectors of the shape {tuple(queries.shape)} and targets of the shape "
+            f"{tuple(targets.shape)}. Each target needs one vector"
+        )
     return _SoftmaxLoss.apply(queries, keys, targets, owners, dtype or queries.dtype)
 
 
@@ -46,7 +52,7 @@ class _SoftmaxLoss(torch.autograd.Function):
         dtype: torch.dtype,
     ) -> Tensor:
         count, height = len(queries), _height(keys)
-        table = keys.to(dtype)
+        table = keys.to(dtype).contiguous()
         sizes = None if owners is None else torch.bincount(owners, minlength=count + height)
         if owners is None:
             owners = torch.arange(count, device=queries.device)
