@@ -61,7 +61,7 @@ class BayesianFM(PlainModel):
             rows.append(len(table) - len(self.days) - 1 + day_numbers(times, self.days))
         total = self.intercept + sum(self.biases[row] for row in rows)
         total += sum(paired_products(table, a, table, b) for a, b in combinations(rows, 2))
-        return self.mean + self.unit * total
+        return np.asarray(self.mean + self.unit * total)
 
     def parameter_count(self) -> int:
         return self.vectors.size + len(self.biases) + 1

@@ -163,7 +163,7 @@ class NMF(SurpriseModel):
         self.users, self.items = self._by_user(fitted, fitted.pu), self._by_item(fitted, fitted.qi)
 
     def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        warm = self.users.any(1)[users] & self.items.any(1)[items]
+        warm = self.users[users].any(-1) & self.items[items].any(-1)
         products = paired_products(self.users, users, self.items, items)
         return np.where(warm, products, self.mean) - self.shift
 

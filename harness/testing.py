@@ -48,8 +48,8 @@ def _fit(model: type[Model], params: Params, data: Dataset) -> Fit:
     keys = {"candidates": 10} if model.task == "ranking" else {}
     protocol = Protocol.model_validate({"task": model.task, "split": "given", **keys})
     settings, size = model.Params(**params), len(data.interactions)
-    cost = model.row_cost(settings, data.schema, size)
-    return Fit(Recipe("test", "test", model, settings, protocol, 0, "", size, cost * 1e-6), 0)
+    recipe = Recipe("test", "test", model, settings, protocol, 0, "", size)
+    return Fit(recipe.with_params(settings, data.schema), 0)
 
 
 def _train(model: type[Model], params: Params, data: Dataset) -> Scorer:

@@ -11,6 +11,7 @@ from harness.contract import Context, Factors, History
 from harness.data.schema import Interactions, Schema, Side
 from harness.kernels import elastic_net, ridge, sparse, sparse_dense
 from harness.planning.registry import find_model
+from tests.builders import make_fit, results_of, synthetic
 from tests.test_adam import needs_gpu
 
 
@@ -240,3 +241,10 @@ def test_users_and_items_without_a_training_row_change_no_score(name):
     found = scores(fitted(name, x, **params), history)
     assert_close(found[:40, :60], scores(fitted(name, **params)), 1e-4)
     assert not found[:, 60:].any()
+
+
+def test_ease_fails_where_rounding_would_decide_its_scores():
+    data = synthetic(items=200, interactions=3000)
+    lost, sound = (results_of(data, make_fit(data, "ease", penalty=p))[0] for p in (3e-4, 3))
+    assert "the penalty is too small" in lost.error
+    assert sound.status == "ok"

@@ -137,7 +137,8 @@ def _serve(driver: Connection, scheduler: Scheduler, membership: Membership) -> 
         elif kind == "ended":
             scheduler.ended(live.pop(name).trial)
         elif kind == "died":
-            loss = Loss.of_process(*content, scheduler.resources.fit_minutes)
+            status, stack = content
+            loss = Loss.of_process(status, stack, scheduler.resources.fit_minutes)
             yield from _lose(live.pop(name), loss, scheduler)
         else:
             yield from _lose(live.pop(name), Loss.of_worker(content), scheduler)

@@ -1,5 +1,7 @@
 """Runs a model on a few rows before it is stacked, so that a slip is reported as what it is."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -62,7 +64,7 @@ def _check_broadcasting(trained: Trained, users: np.ndarray, items: np.ndarray) 
 
     for lists in [items, items[:1]] if trained.layout.ranks else [items]:
         together = trained.score(users[:, None], lists)
-        alone = trained.call(lambda model, lists=lists: one_by_one(model, lists))
+        alone = trained.call(partial(one_by_one, lists=lists))
         if together.isfinite().all() and not agree(together, alone):
             raise FitError(
                 "a pair's score depends on the pairs beside it, or on chance. In score, work along "

@@ -197,6 +197,7 @@ class PlainFit:
 
 def _count(given: Any, source: str) -> int:
     value = given.item() if getattr(given, "shape", None) == () else given
-    if not (isinstance(value, Real) and isfinite(value) and value % 1 == 0 and 0 <= value < 2**63):
+    whole = isinstance(value, int | float) and isfinite(value) and value % 1 == 0
+    if not (whole and 0 <= value < 2**63):
         raise FitError(f"{source} must be a whole number, not {given!r:.60}")
     return int(value)

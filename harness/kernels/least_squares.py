@@ -35,7 +35,7 @@ def _add_products(
 
 
 @inline
-def _dot(a: np.ndarray, weights: np.ndarray, b: np.ndarray) -> float:
+def _dot(a: np.ndarray, weights: np.ndarray, b: np.ndarray) -> np.float32:
     total = np.float32(0)
     for k in range(len(a)):
         total += a[k] * weights[k] * b[k]

@@ -27,8 +27,9 @@ def mask_above(typing: Any, row: Any, start: Any, bar: Any) -> Any:
     """Bit n is set if `row[start + n] > bar`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        part = builder.load(_vector(context, builder, row, *arguments[:2], MASK_BITS), align=4)
-        above = builder.fcmp_ordered(">", part, broadcast(builder, arguments[2], MASK_BITS))
+        array, first, least = arguments
+        part = builder.load(_vector(context, builder, row, array, first, MASK_BITS), align=4)
+        above = builder.fcmp_ordered(">", part, broadcast(builder, least, MASK_BITS))
         return builder.bitcast(above, ir.IntType(MASK_BITS))
 
     return types.int64(row, types.intp, row.dtype), emit

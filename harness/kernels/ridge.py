@@ -11,6 +11,8 @@ from harness.kernels.sparse import transposed
 from harness.kernels.sparse_dense import Multiplier, strips
 
 _TILE = 256
+_PROBES, _MOST_ERROR = 16, 0.03  # columns, and the share by which rounding may move their scores
+_TOO_SMALL = "the penalty is too small for XᵀX to be inverted in float32. Raise it"
 
 
 def gram(x: csr_array, device: torch.device, memory: Tensor | None = None) -> Tensor:
@@ -68,7 +70,7 @@ def ridge_inverse(
         small = inverse.view(-1)[: known_gram.numel()].view_as(known_gram).copy_(known_gram)
     small.diagonal().add_(penalty)
     if not (_invert_with_torch if small.is_cuda else _invert_with_lapack)(small):
-        raise FitError("the penalty is too small for XᵀX to be inverted in float32. Raise it")
+        raise FitError(_TOO_SMALL)
     if rows < columns:
         by_column, half = Multiplier(transposed(x), device), inverse[:rows]
         # Rows grow as they are multiplied by X. From the last on, none overwrites an unread one.
@@ -77,4 +79,18 @@ def ridge_inverse(
         for part in strips(columns):
             inverse[:, part] = by_column.times(half[:, part]).div_(-penalty)
         inverse.diagonal().add_(1 / penalty)
+    if _rounding_shows(x, penalty, inverse):
+        raise FitError(_TOO_SMALL)
     return inverse
+
+
+def _rounding_shows(x: csr_array, penalty: float, inverse: Tensor) -> bool:
+    """In X times a few of the inverse's columns, where X is 0, by a step of refinement."""
+    probes = np.unique(np.linspace(0, len(inverse) - 1, _PROBES).astype(int))
+    columns = inverse[:, probes].cpu().numpy().astype(float)
+    scores = x @ columns
+    residual = x.T @ scores + penalty * columns
+    residual[probes, np.arange(len(probes))] -= 1
+    errors = x @ (inverse @ torch.tensor(residual).to(inverse)).cpu().numpy()
+    unseen = x[:, probes].toarray() == 0
+    return bool(np.linalg.norm(errors[unseen]) > _MOST_ERROR * np.linalg.norm(scores[unseen]))

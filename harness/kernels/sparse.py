@@ -83,7 +83,7 @@ def _fill_block(
         _add_product(left, row, right, total)
         if skipped[row] >= 0:
             total[skipped[row]] = 0
-        inners, terms = left[1][left[0][row] : left[0][row + 1]], 0
+        inners, terms = left[1][left[0][row] : left[0][row + 1]], np.intp(0)
         for inner in inners:
             terms += np.intp(right[0][inner + 1] - right[0][inner])
         if terms > len(total):

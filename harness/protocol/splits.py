@@ -191,7 +191,7 @@ def _split_in_time(dataset: Dataset, protocol: Protocol) -> Split:
         before = rows.take(~held)
         if protocol.task == "ranking":
             new = _left_out(before, dataset, protocol, fewest=1)[0]
-            so_far = np.count_nonzero(np.bincount(rows.item))  # later items are no negatives
+            so_far = int(np.count_nonzero(np.bincount(rows.item)))  # later items are no negatives
             crowded = _left_out(rows, dataset, protocol, 0, so_far)[1]
             held &= ~(new | crowded)[rows.user]
         return before, rows.take(held)

@@ -1,6 +1,6 @@
 """What a run would take, for `--dry-run`: time and memory by model, and what would cut them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import ceil
@@ -34,7 +34,7 @@ class Share:
     candidates: int = 0
     bytes: float = 0  # of its largest fit
     longest: float = 0
-    parts: Counter[str] = field(default_factory=Counter)
+    parts: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     @property
     def seconds(self) -> float:
@@ -83,7 +83,8 @@ class Outlook:
             each |= {"validation": recipe.validating_seconds, "test": recipe.evaluation.test}
         each = {part: seconds / SPEED[device] for part, seconds in each.items()}
         each["setup"] = recipe.evaluation.setup
-        share.parts.update({part: count * seconds for part, seconds in each.items()})
+        for part, seconds in each.items():
+            share.parts[part] += count * seconds
         share.longest = max(share.longest, sum(each.values()))
         share.bytes = max(share.bytes, recipe.expected_bytes + WORKER_BYTES)
 
@@ -105,7 +106,7 @@ class Outlook:
         """From the command's start to its last fit's end, or on a cluster, one core's work."""
         if not self.shares:
             return 0
-        work: Counter[Device] = Counter()
+        work: defaultdict[Device, float] = defaultdict(float)
         for share in self.shares:
             work[share.device] += share.seconds / self._at_once(share)
         longest = max(share.longest for share in self.shares)
@@ -123,7 +124,6 @@ class Outlook:
         if self.seconds < _LONG_SECONDS:
             return
         sweep, total = self.ledger.plan.sweep, sum(share.seconds for share in self.shares)
-        parts = sum((share.parts for share in self.shares), Counter[str]())
         shared = sweep.search and sweep.search.scope == "repeat" and sweep.repeats > 1
         remedies = {
             "test": ("Testing", "protocol.test_users tests a seeded sample of the users"),
@@ -135,8 +135,8 @@ class Outlook:
             "refit": ("Refitting", "protocol.refit: false leaves it out"),
         }
         for part, (title, remedy) in remedies.items():
-            if parts[part] > _LARGE_SHARE * total:
-                yield f"{title} is {parts[part] / total:.0%} of the work. {remedy}."
+            if (seconds := sum(share.parts[part] for share in self.shares)) > _LARGE_SHARE * total:
+                yield f"{title} is {seconds / total:.0%} of the work. {remedy}."
         most = max(self.shares, key=lambda share: share.seconds)
         if len(self.shares) > 1 and most.seconds > total / 2:
             yield f"{most.model} on {most.dataset} is {most.seconds / total:.0%} of the work."

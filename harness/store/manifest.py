@@ -56,9 +56,7 @@ class Manifest(BaseModel):
     skipped_datasets: dict[str, str]
     settings: list[SettingRecord]
     provenance: dict[str, Any]
-    asked: list[InstanceOf[Column]] = Field(
-        [], exclude=True
-    )  # by a reader, beside the sweep's own metrics
+    asked: list[InstanceOf[Column]] = Field(default=[], exclude=True)  # by a reader
 
     def columns(self, dataset: DatasetRecord) -> dict[str, Column]:
         """The test metrics on a data set, by name."""

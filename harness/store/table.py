@@ -9,7 +9,13 @@ import pandas as pd
 from harness.store.manifest import Manifest
 from harness.store.result import MODEL_CHECKSUM, FitResult
 
-_COUNTS = ("best_epoch", "parameter_count", "train_rows", "known_rows", "test_rows")
+_COUNTS: tuple[str, ...] = (
+    "best_epoch",
+    "parameter_count",
+    "train_rows",
+    "known_rows",
+    "test_rows",
+)
 _COUNTS += ("test_users", "cold_rows", "cold_users", "cold_items")
 _MEASURES = (*_COUNTS, "hit_epoch_cap", "still_improving", "device", "compiled", "train_seconds")
 _TYPES = {"repeat": "int64", "error": "string"}

@@ -12,6 +12,8 @@ import numpy as np
 
 _ROOT = Path(__file__).absolute().parents[2]
 
+Import = tuple[int, str | None, list[str]]  # its level of dots, its module and its names
+
 
 def digest(*parts: Any) -> str:
     """Of bytes, arrays and JSON values. The order of a mapping's keys does not matter."""
@@ -88,9 +90,10 @@ def imported_packages(source: bytes, path: str) -> set[str]:
 
 
 @lru_cache(1024)
-def _read(source: bytes, path: str) -> tuple[list[tuple[int, str | None, list[str]]], str, str]:
+def _read(source: bytes, path: str) -> tuple[list[Import], str, str]:
     """A file's imports, its digest, and that without its imports from the harness."""
-    tree, imports = ast.parse(source, path), []
+    tree = ast.parse(source, path)
+    imports: list[Import] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             imports += [(0, alias.name, []) for alias in node.names]

@@ -50,7 +50,7 @@ def windows(history: History, length: int, every: bool) -> np.ndarray:
 def latest(history: History, length: int | None = None) -> np.ndarray:
     """Spans of the latest `length` rows, or of all, for each user who has any."""
     user = np.flatnonzero(history.lengths)
-    sizes = history.lengths[user].clip(max=length)
+    sizes = history.lengths[user].clip(max=length or len(history.items))
     return np.column_stack([user, history.starts[user + 1] - sizes, sizes])
 
 
