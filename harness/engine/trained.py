@@ -100,14 +100,19 @@ class Trained:
         found = self.call(lambda model: model.diagnostics(*self.rows()))
         if not isinstance(found, Mapping):
             raise FitError(f"diagnostics must give a dictionary, not {_described(found)}")
+        numbers = {}
         for name, value in found.items():
-            single = isinstance(value, Tensor | np.ndarray) and np.prod(value.shape) == 1
-            if not (isinstance(name, str) and isinstance(value.item() if single else value, Real)):
+            single = (
+                isinstance(value, Tensor | np.ndarray | np.generic) and np.prod(value.shape) == 1
+            )
+            number = value.item() if single else value
+            if not (isinstance(name, str) and isinstance(number, Real)):
                 raise FitError(
                     f"diagnostics must give one number under each name, not {_described(value)} "
                     f"under {name!r}"
                 )
-        return {name: float(getattr(x, "item", lambda x=x: x)()) for name, x in found.items()}
+            numbers[name] = float(number)
+        return numbers
 
 
 def agree(found: Tensor, wanted: Tensor) -> bool:
