@@ -41,7 +41,8 @@ class Level(nn.Module):
 
 class DeepHAMF(IdModel):
     Params = DeepHAMFParams
-    space = IdModel.space | {"l2": Range(low=0.01, high=1, log=True)}
+    # At a higher rate, the penalty can pull the small initial embeddings to 0 before they learn.
+    space = {"lr": Range(low=2e-4, high=1.5e-3, log=True), "l2": Range(low=0.01, high=1, log=True)}
     task = "rating"
     reconstruction = True
     cost = 1.4

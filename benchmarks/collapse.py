@@ -71,7 +71,7 @@ def outcomes(name: str, settings: list[dict], repeats: int, options: Any) -> dic
     for fit, result in train(plan):
         if result.status == "ok":
             best.append(result.values[f"val_{protocol.select}"])
-            last.append([best[-1], *result.arrays.get("curve.validation", [])][-1])
+            last.append(float(result.arrays.get("curve.validation", best)[-1]))
             restarted += bool(result.values.get("restarts"))
         if options.verbose:
             print(settings[int(fit.recipe.label)], result.error or (best[-1], last[-1]), flush=True)
