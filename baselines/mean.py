@@ -14,7 +14,7 @@ class Mean(PlainModel):
         self.mean = train.ratings.mean(dtype=float)
 
     def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return np.full(users.shape, self.mean)
+        return np.full((len(users), items.shape[1]), self.mean)
 
     def parameter_count(self) -> int:
         return 1

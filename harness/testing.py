@@ -94,10 +94,15 @@ class ModelContract:
         for users in _USERS[:1], _USERS[3::4]:
             found = _all_scores(scorer, users)
             np.testing.assert_allclose(found, whole[users], rtol=1e-4, atol=1e-5)
-        for width in (1, 7) if "score" in methods_of(scorer) else ():
+        if "score" not in methods_of(scorer):
+            return
+        pairs = on_host(pair_scores(scorer, _USERS, _ITEMS[None]))
+        gaps = whole - pairs  # a catalogue's scores may leave out a constant for each user
+        assert np.ptp(gaps, axis=1).max() <= 1e-5 + 1e-4 * np.abs(pairs).max()
+        for width in (1, 7):
             users, items = rng.choice(_USERS, 50), rng.choice(_ITEMS, (50, width))
             found = on_host(pair_scores(scorer, users, items))
-            np.testing.assert_allclose(found, whole[users[:, None], items], rtol=1e-4, atol=1e-5)
+            np.testing.assert_allclose(found, pairs[users[:, None], items], rtol=1e-4, atol=1e-5)
 
     def test_neither_test_rows_nor_global_generators_change_a_score(
         self, model: type[Model], params: Params
