@@ -222,8 +222,9 @@ class AIMF(PlainModel):
 
 
 class AIMFLiteral(AIMF):
-    # It hides nothing, so it has no use for `mask`.
-    space = {"dim": [5, 10, 20], "learning_rate": Range(low=0.003, high=1, log=True)}
+    # It hides nothing, so it has no use for `mask`. Below these rates it learns to copy, and above
+    # them it often learns nothing.
+    space = {"dim": [5, 10, 20], "learning_rate": Range(low=0.015, high=0.25, log=True)}
 
     class Params(AIMFParams):
         preset: Literal["masked", "literal"] = "literal"
