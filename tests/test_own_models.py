@@ -59,7 +59,8 @@ class TestTheExamples(ModelContract):
 
 
 def test_the_examples_are_short_and_beat_popularity(tmp_path):
-    assert all(len(path.read_text().splitlines()) < 40 for path in EXAMPLES.glob("*.py"))
+    for path in EXAMPLES.glob("*_model.py"):
+        assert len([line for line in path.read_text().splitlines() if line]) < 35
     run = run_without_ray(EXAMPLES / "own_models.yaml", tmp_path, {"repeats": 1}, demo=True)
     hits = run.preview().set_index("model")["hr@10"]
     assert (hits[["Distance", "Neighbours"]] > hits["popularity"] + 0.1).all()
