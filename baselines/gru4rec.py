@@ -32,4 +32,6 @@ class GRU4Rec(NextItemModel):
         return 3 + 3e-4 * params.dim**2 * params.expansion * (1 + params.expansion)
 
     def forward(self, batch: Sequences) -> Tensor:
-        return self.output(batch.recur(self.gru, self.dropout(self.items(batch.items))))
+        # Unscaled, it lingers at popularity's score for so long that early stopping can end it.
+        x = self.items(batch.items) * self.params.dim**0.5
+        return self.output(batch.recur(self.gru, self.dropout(x)))
