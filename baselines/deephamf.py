@@ -41,7 +41,7 @@ class Level(nn.Module):
 
 class DeepHAMF(IdModel):
     Params = DeepHAMFParams
-    # At a higher rate, the penalty can pull the small initial embeddings to 0 before they learn.
+    l2_delay = 1  # in the first epoch, a penalty can pull the small embeddings to 0 for good
     space = {"lr": Range(low=2e-4, high=1.5e-3, log=True), "l2": Range(low=0.01, high=1, log=True)}
     task = "rating"
     reconstruction = True

@@ -16,7 +16,7 @@ from harness.protocol.asking import on_host, pair_scores
 from harness.protocol.judge import Judge
 
 _NOISE, _PLAIN_SIGNAL = 4, 12  # in standard errors of the score at chance
-_FEWEST_STEPS = 300
+_FEWEST_STEPS = 250
 _SAMPLE = 32  # users, and items
 _DAMPING = 10  # rows
 
