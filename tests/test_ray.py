@@ -56,7 +56,8 @@ def test_a_full_disk_and_a_failed_fit_give_status_1_and_are_left_to_do(tmp_path,
 
     assert run.main(arguments) == 1
     output, messages = capfd.readouterr()
-    assert "1 failed, gmf on synthetic: in epoch 1, the model scored NaN" in output
+    assert "1 failed, gmf on synthetic: the model scored NaN" in output
+    assert "(in epoch 1)" in output
     assert "ray" not in messages.lower()
     assert "ray" not in sys.modules
     assert harness.load_results(out)["status"].tolist() == ["ok", "failed", "ok"]

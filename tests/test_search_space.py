@@ -31,7 +31,7 @@ def test_a_value_fixes_a_parameter_against_any_less_specific_space(tmp_path):
         search={"space": {"dim": {"low": 4, "high": 9}}},
     )
     assert [list(space) for space in found.values()] == [
-        ["dim", "lr"],
+        ["dim", "dropout", "lr"],
         ["lr"],
         ["alpha", "penalty"],
         [],
@@ -45,7 +45,7 @@ def test_every_model_with_parameters_declares_a_valid_space(tmp_path):
     for task in ("ranking", "rating"):
         names = [name for name in MODELS if find_model(name).task == task]
         found = spaces(tmp_path, protocol={"task": task}, models=names, search={})
-        assert {name for name in names if not found[name]} <= {"popularity", "mean"}
+        assert {name for name in names if not found[name]} <= {"popularity", "mean", "markov"}
 
 
 def only(**space):
@@ -91,7 +91,7 @@ def test_a_searched_fits_id_covers_space_budget_and_scope(tmp_path):
 def test_the_demo_has_a_small_budget_and_still_searches_the_learning_rate():
     sweep, (study,) = load_sweep("tuned_ranking", {}, demo=True)
     assert sweep.search.trials == 8
-    assert list(study.settings[0].space) == ["l2", "lr"]
+    assert list(study.settings[0].space) == ["dropout", "l2", "lr"]
 
 
 def test_optuna_is_not_imported_until_a_search_needs_it():

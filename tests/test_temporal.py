@@ -118,7 +118,7 @@ def test_rows_after_the_cut_change_no_weight():
         found.append((data.fingerprint, train(data, *fits)[1]))
     (one, first), (two, second) = found
     assert one != two
-    assert first.scores == second.scores
+    assert first.stopper.scores == second.stopper.scores
     assert torch.equal(flat_weights(first), flat_weights(second))
 
 
