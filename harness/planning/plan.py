@@ -21,6 +21,7 @@ from harness.planning.fits import Fit, Recipe
 from harness.planning.outside import outside_fits
 from harness.planning.resolving import Study
 from harness.planning.searches import SearchPlan, plan_searches
+from harness.planning.spaces import starting_params
 from harness.protocol.splits import settle_protocol
 from harness.store.manifest import DatasetRecord, Manifest, SettingRecord, describe_machine
 
@@ -99,7 +100,7 @@ def _add_study(plan: Plan, study: Study, dataset: Dataset) -> None:
             scored=scored,
             contested=points[label] > 1,
             keep=frozenset(sweep.keep) - (set() if protocol.task == "ranking" else {"lists"}),
-        ).with_params(setting.params, dataset.schema)
+        ).with_params(starting_params(setting.params, setting.space, label), dataset.schema)
         fits, searches = [Fit(recipe, repeat) for repeat in range(plan.sweep.repeats)], []
         if plan.sweep.search and setting.space:
             searches = plan_searches(

@@ -41,7 +41,7 @@ def resolve_space(
     return {name: _typed(name, own[name], params, here) for name in sorted(own)}
 
 
-def starting_values(params: Params, space: Space) -> dict[str, Any]:
+def starting_params(params: Params, space: Space, where: str) -> Params:
     """A search's first candidate. A parameter that is left open starts in the middle."""
     values = params.model_dump(mode="json", include=set(space))
     for name, d in space.items():
@@ -52,7 +52,7 @@ def starting_values(params: Params, space: Space) -> dict[str, Any]:
             values[name] = round(middle) if d.whole else middle
         elif None not in d:
             values[name] = d[len(d) // 2]
-    return {name: values[name] for name in space}
+    return with_values(params, values, where) if space else params
 
 
 def with_values(params: Params, values: Mapping[str, Any], where: str) -> Params:

@@ -9,7 +9,7 @@ from harness.data.schema import Schema
 from harness.errors import InputError
 from harness.planning.fits import Fit, Recipe
 from harness.planning.searches import SearchPlan
-from harness.planning.spaces import starting_values, with_values
+from harness.planning.spaces import with_values
 from harness.protocol.stopping import median_floor
 from harness.protocol.streams import Streams
 from harness.store.result import FitResult
@@ -54,7 +54,8 @@ class Search:
 
         space, asked = self.options.space, len(self.candidates)
         count = min(self.options.batch, self.options.trials - asked)
-        batch = [] if asked else [starting_values(self.start.params, space)]
+        defaults = self.start.params.model_dump(mode="json")
+        batch = [] if asked else [{name: defaults[name] for name in space}]
         seen = [Observation(c.values, self._merit(c)) for c in self.candidates]
         seed = Streams(self.start.seed, self.repeat).key(f"search from {asked}")
         batch += propose(space, seen, count - len(batch), seed)
