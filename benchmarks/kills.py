@@ -39,7 +39,11 @@ resources: {{cohort_size: 2, compile: false, gpus: 0}}
 """
 # The first two take all of Ray with them, which is slow to start again.
 ODDS = {"command": 1, "child": 1, "worker": 3, "fitter": 3}
-_MARKS = {"child": "harness.cluster.driver", "worker": "ray::", "fitter": "harness.cluster.fitter"}
+_MARKS = {
+    "child": "harness.cluster.driver",
+    "worker": "ray::ResourceTrainable",
+    "fitter": "harness.cluster.fitter",
+}
 
 
 class Victim:
@@ -59,17 +63,19 @@ class Victim:
 
     def _find(self, target: str) -> list[psutil.Process]:
         found = [self.process] if target == "command" else []
-        with suppress(psutil.NoSuchProcess):
+        with suppress(psutil.NoSuchProcess):  # a zombie too
             for process in self.process.children(recursive=True) if not found else ():
                 title = " ".join(process.cmdline()[:3])
-                if _MARKS[target] in title and "IDLE" not in title:
+                if _MARKS[target] in title:
                     found.append(process)
         return found
 
     def kill(self, target: str, rng: random.Random, at_once: bool) -> bool:
         """Unless `at_once`, some result comes first. False if the run finished before the kill."""
         before = len(self._files())
-        while self.process.poll() is None:
+        while (status := self.process.poll()) != 0:
+            if status:  # a fit was lost on each of its tries
+                self._start()
             if not ((at_once or len(self._files()) > before) and self._find(target)):
                 time.sleep(0.05)
                 continue
