@@ -33,8 +33,8 @@ class Glance(TorchModel):
     def loss(self, batch):
         states, items = self(batch) / self.params.temperature, self.encode_items()
         positive = (states * items[batch.targets]).sum(1)
-        rivals = (states @ items[batch.random_items(256)].T).logsumexp(1)
-        return torch.nn.functional.softplus(rivals - positive).mean()
+        others = (states @ items[batch.random_items(256)].T).logsumexp(1)
+        return torch.nn.functional.softplus(others - positive).mean()
 
     def encode_users(self, batch):
         return self(batch)[batch.last]
