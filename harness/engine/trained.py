@@ -100,7 +100,7 @@ class Trained:
         found = self.call(lambda model: model.diagnostics(*self.rows()))
         if not isinstance(found, Mapping):
             raise FitError(f"diagnostics must give a dictionary, not {_described(found)}")
-        numbers = {}
+        numbers: dict[str, float] = {}
         for name, value in found.items():
             single = (
                 isinstance(value, Tensor | np.ndarray | np.generic) and np.prod(value.shape) == 1
