@@ -65,11 +65,12 @@ def outcomes(name: str, settings: list[dict], repeats: int, options: Any) -> dic
         "protocol.refit": False,
     } | ({"protocol.candidates": 99, "protocol.full": False} if task == "ranking" else {})
     plan = Run.prepare(task, None, None, changes, demo=False).plan
-    judge = make_judge(plan.fits[0], plan.datasets[options.dataset])
-    (chance, error), protocol = judge.chance, judge.protocol
-    best, last, restarted = [], [], 0
+    protocol = plan.fits[0].recipe.protocol
+    best, last, bars, restarted = [], [], [], 0
     for fit, result in train(plan):
         if result.status == "ok":
+            chance, error = make_judge(fit, plan.datasets[options.dataset]).chance  # by repeat
+            bars.append(chance + NOISE * error)
             best.append(result.values[f"val_{protocol.select}"])
             last.append(float(result.arrays.get("curve.validation", best)[-1]))
             restarted += bool(result.values.get("restarts"))
@@ -77,7 +78,7 @@ def outcomes(name: str, settings: list[dict], repeats: int, options: Any) -> dic
             print(settings[int(fit.recipe.label)], result.error or (best[-1], last[-1]), flush=True)
 
     def at_chance(scores: list[float]) -> int:
-        return sum(score * protocol.sign <= chance + NOISE * error for score in scores)
+        return sum(score * protocol.sign <= bar for score, bar in zip(scores, bars, strict=True))
 
     return {
         "Model": f"`{name}`",
