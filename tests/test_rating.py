@@ -67,7 +67,7 @@ def test_a_rating_that_is_no_number_fails_the_fit(value):
         judge_for(synthetic()).test(SimpleNamespace(score=lambda users, _: users + value))
 
 
-def test_a_diverged_surprise_model_fails_and_is_not_clipped_into_a_result():
+def test_a_diverged_model_fails_and_is_not_clipped_into_a_result():
     (result,) = results_of(synthetic(), make_fit(synthetic(), "svd", learning_rate=10))
     assert (result.status, "NaN" in result.error) == ("failed", True)
 

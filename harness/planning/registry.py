@@ -43,8 +43,8 @@ MODELS = {
     "sasrec": "harness.baselines.sasrec:SASRec",
     "slim": "harness.baselines.slim:SLIM",
     "sum_pooling": "harness.models.sum_pooling:SumPooling",
-    "svd": "harness.baselines.surprise_models:SVD",
-    "svdpp": "harness.baselines.surprise_models:SVDpp",
+    "svd": "harness.baselines.svd:SVD",
+    "svdpp": "harness.baselines.svd:SVDpp",
     "userknn": "harness.baselines.userknn:UserKNN",
 }
 
