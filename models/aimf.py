@@ -6,6 +6,7 @@ the loss on. The `literal` preset is the paper's, whose learning rate of 0.5 lea
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -15,11 +16,12 @@ from torch import Tensor, nn
 
 from harness.contract import Params, PlainModel, Range, Selection, Space, Validate
 from harness.data.schema import Interactions, Schema
-from harness.kernels.aimf_fused import WIDEST, dot_cells, or_with_torch
+from harness.kernels.aimf_fused import WIDEST, Sparse, dot_cells, or_with_torch
 from harness.kernels.replay import Replay
 from harness.models.aimf_layers import HEADS, SlideAttention, UserAttention
 from harness.models.layers import ReluLayers, linear
 from harness.models.nmf import factorise
+from harness.nn import Linear
 from harness.protocol.stopping import Stopper
 
 LEARNING_RATES = {"masked": 0.003, "literal": 0.5}
@@ -49,28 +51,28 @@ class AIMFParams(Params):
 
 
 class Network(nn.Module):
-    def __init__(self, params: AIMFParams, ratings: Tensor, p: Tensor, q: Tensor) -> None:
+    def __init__(self, params: AIMFParams, p: Tensor, q: Tensor) -> None:
         super().__init__()
         dim, sizes = params.dim, [params.dim, *params.hidden]
         self.p, self.q = nn.Parameter(p), nn.Parameter(q)
         self.user_mlp, self.item_mlp = (  # Eq. 4–8
-            nn.Sequential(ReluLayers(sizes, _MLP_STD), linear(sizes[-1], dim, _MLP_STD))
+            nn.Sequential(ReluLayers(sizes, _MLP_STD, Linear), linear(sizes[-1], dim, _MLP_STD))
             if params.mlp
             else nn.Identity()
             for _ in range(2)
         )
         self.slide = SlideAttention(dim, params.slide) if params.slide_attention else None
-        self.among_users = UserAttention(ratings, dim) if params.self_attention else None
+        self.among_users = UserAttention(len(q), dim) if params.self_attention else None
         self.activation = nn.PReLU(init=0.25)
 
-    def forward(self, ratings: Tensor, users: Tensor, items: Tensor) -> Tensor:
-        """The cells (users, items) of the prediction, from the scaled ratings (M, N)."""
+    def forward(self, ratings: Sparse, users: Tensor, items: Tensor, own: Tensor) -> Tensor:
+        """The prediction's cells (users, items), where the scaled ratings (M, N) have `own`."""
         left, right = self.user_mlp(self.p), self.item_mlp(self.q)
         if self.slide:
             left, right = self.slide(left, right)
         fused = dot_cells(left, right, users, items)
         if self.among_users:
-            fused = fused + self.among_users(ratings, users, items)  # Eq. 27
+            fused = fused + self.among_users(ratings, users, items, own)  # Eq. 27
         return self.activation(fused)  # Eq. 29
 
     def penalty(self) -> Tensor:
@@ -123,38 +125,36 @@ class AIMF(PlainModel):
     @classmethod
     def row_cost(cls, params: AIMFParams, schema: Schema, interactions: int) -> float:
         users, items = len(schema.users), len(schema.items)
-        dense = params.self_attention * users * (0.003 * users + 0.001 * items)
+        dense = params.self_attention * params.dim * users * (2.2e-4 * users + 4e-5 * items)
         dense += params.slide_attention * (params.slide == "algorithm") * 0.004 * users * items
-        return 0.03 + (dense + 3.5 * params.mlp * (users + items)) / interactions
+        return 0.02 + (dense + 1.5 * params.mlp * (users + items)) / interactions
 
-    def _start(self, train: Interactions) -> tuple[Tensor, Tensor]:
-        """Set up the scaled ratings and the network, and give the training cells."""
+    def _start(self, train: Interactions) -> None:
+        """Set up the scaled ratings and the network."""
         device, params = self.context.device, self.params
         # Into (0, 1], with 0 for unrated (Eq. 1). A scale that reaches 0 is spread as stars are.
         low, high = float(train.ratings.min()), float(train.ratings.max())
         self.zero = 0 if low > 0 else low - ((high - low) / 4 or 1)
         self.span = high - self.zero
         users, items = (torch.tensor(x, device=device).long() for x in (train.user, train.item))
-        self.ratings = torch.zeros(len(self.schema.users), len(self.schema.items), device=device)
-        self.ratings[users, items] = (
-            torch.tensor(train.ratings).to(device) - self.zero
-        ) / self.span
+        scaled = (torch.tensor(train.ratings, device=device) - self.zero) / self.span
+        shape = len(self.schema.users), len(self.schema.items)
+        self.ratings = Sparse.of(users, items, scaled, shape)
 
         with torch.random.fork_rng(devices=[]):
             generator = torch.default_generator.manual_seed(self.context.seed)
             masked = params.preset == "masked"
             p, q = factorise(self.ratings, params.dim, params.nmf_iterations, masked, generator)
-            self.network = Network(params, self.ratings, p, q).to(device)
-        return users, items
+            self.network = Network(params, p, q).to(device)
 
     def _train(self, train: Interactions) -> Iterator[tuple[int, Tensor]]:
         """Full-batch Adam. Every few steps, yields the step and a tensor that holds its loss."""
-        users, items = self._start(train)
-        params, network, device = self.params, self.network, users.device
-        flat, places = self.ratings.view(-1), users * self.ratings.shape[1] + items
-        targets, last_loss = flat[places], flat.new_zeros(())
+        self._start(train)
+        params, network, ratings = self.params, self.network, self.ratings
+        users, items, targets = ratings.rows, ratings.columns, ratings.values
+        device, last_loss = targets.device, targets.new_zeros(())
         optimiser = torch.optim.Adam(
-            network.parameters(), params.learning_rate, fused=True, capturable=flat.is_cuda
+            network.parameters(), params.learning_rate, fused=True, capturable=targets.is_cuda
         )
         generator = torch.Generator(device).manual_seed(self.context.seed + 1)
 
@@ -165,17 +165,16 @@ class AIMF(PlainModel):
             last_loss.copy_(loss.detach())
 
         def literal_step() -> None:
-            descend((network(self.ratings, users, items) - targets).square().mean())
+            descend((network(ratings, users, items, targets) - targets).square().mean())
 
         def masked_step() -> None:
             hidden = draw_hidden(len(users), params.mask, generator)
-            chosen, weights = listed(hidden, params.mask, padded=flat.is_cuda)
-            user, item, place, wanted = (
-                x.index_select(0, chosen) for x in (users, items, places, targets)
+            chosen, weights = listed(hidden, params.mask, padded=targets.is_cuda)
+            visible = replace(ratings, values=targets * ~hidden)
+            *cells, wanted = (
+                x.index_select(0, chosen) for x in (users, items, visible.values, targets)
             )
-            flat[place] = wanted.masked_fill(hidden[chosen], 0)  # padding may be a visible cell
-            descend(((network(self.ratings, user, item) - wanted).square() * weights).sum())
-            flat[place] = wanted
+            descend(((network(visible, *cells) - wanted).square() * weights).sum())
 
         masked = params.preset == "masked"
         take_step = Replay(masked_step if masked else literal_step, device, [generator])
@@ -206,7 +205,8 @@ class AIMF(PlainModel):
     def score(self, users: np.ndarray, items: np.ndarray) -> Tensor:
         pairs = np.stack(np.broadcast_arrays(users, items))
         cells = torch.tensor(pairs, device=self.context.device)
-        scaled = self.network(self.ratings, *cells.long().flatten(1))
+        flat = cells.long().flatten(1)
+        scaled = self.network(self.ratings, *flat, self.ratings.at(*flat))
         return (scaled * self.span + self.zero).view(cells.shape[1:])
 
     def fitted_state(self) -> dict[str, Any]:

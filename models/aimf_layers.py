@@ -1,16 +1,8 @@
 """AIMF's two branches. Each is M×N but of low rank, so only the cells asked for are formed."""
 
-import torch
 from torch import Tensor, nn
 
-from harness.kernels.aimf_fused import (
-    WIDEST,
-    attention,
-    dot_cells,
-    extremes,
-    sparse_product,
-    summed_softmax,
-)
+from harness.kernels.aimf_fused import Sparse, attention, dot_cells, extremes, summed_softmax
 
 HEADS = 2
 
@@ -45,27 +37,16 @@ class SlideAttention(nn.Module):
 class UserAttention(nn.Module):
     """Eq. 20–26: self-attention among the users' rows of ratings, a residual, and min–max."""
 
-    def __init__(self, ratings: Tensor, dim: int) -> None:
-        """Later ratings may hide some of these, and add none."""
+    def __init__(self, items: int, dim: int) -> None:
         super().__init__()
-        items = ratings.shape[1]
-        self.users, self.items = ratings.nonzero().T.contiguous()
-        self.places = self.users * items + self.items
         self.project = nn.Linear(items, 3 * HEADS * dim, bias=False)  # queries, keys and values
         self.output = nn.Linear(HEADS * dim, items, bias=False)
 
-    def _project(self, ratings: Tensor) -> Tensor:
-        if ratings.is_cuda or self.project.out_features > WIDEST["product"]:
-            return self.project(ratings)
-        values, weights = ratings.view(-1).index_select(0, self.places), self.project.weight.T
-        return sparse_product(values, self.users, self.items, weights, len(ratings))
-
-    def forward(self, ratings: Tensor, users: Tensor, items: Tensor) -> Tensor:
-        qkv = self._project(ratings).T.view(3, HEADS, -1, len(ratings))
+    def forward(self, ratings: Sparse, users: Tensor, items: Tensor, own: Tensor) -> Tensor:
+        qkv = ratings.times(self.project.weight.T).T.unflatten(0, (3, HEADS, -1))
         mixed, back = attention(qkv).flatten(0, 1).T, self.output.weight
         # Of the whole matrix, only its lowest and its highest cell add to the gradient.
-        rows, columns = extremes(ratings, mixed, back)
-        users, items = torch.cat([users, rows]), torch.cat([items, columns])
-        cells = dot_cells(mixed, back, users, items) + ratings[users, items]
-        cells, low, high = cells.split([len(cells) - 2, 1, 1])
+        ends = extremes(ratings, mixed, back)
+        low, high = (mixed[ends[0]] * back[ends[1]]).sum(1) + ratings.at(*ends)
+        cells = dot_cells(mixed, back, users, items) + own
         return (cells - low) / (high - low).clamp(min=1e-12)

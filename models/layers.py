@@ -55,8 +55,10 @@ class TowerParams(TowerShape, ProductParams):
     pass
 
 
-def linear(inputs: int, outputs: int, std: float, bias: bool = True) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, bias)
+def linear(
+    inputs: int, outputs: int, std: float, bias: bool = True, kind: type[nn.Linear] = nn.Linear
+) -> nn.Linear:
+    layer = kind(inputs, outputs, bias)
     draw_weights(layer.weight, std)
     if bias:
         nn.init.zeros_(layer.bias)
@@ -79,8 +81,8 @@ class Projection(nn.Module):
 class ReluLayers(nn.ModuleList):
     """(..., sizes[0]) → (..., sizes[-1]), with a ReLU after every layer."""
 
-    def __init__(self, sizes: Sequence[int], std: float) -> None:
-        super().__init__(linear(a, b, std) for a, b in pairwise(sizes))
+    def __init__(self, sizes: Sequence[int], std: float, kind: type[nn.Linear] = nn.Linear) -> None:
+        super().__init__(linear(a, b, std, kind=kind) for a, b in pairwise(sizes))
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self:

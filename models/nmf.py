@@ -1,23 +1,24 @@
 """AIMF's starting factors (Eq. 2–3): non-negative, by Lee and Seung's multiplicative updates."""
 
+from math import prod
+
 import torch
 from torch import Tensor
 
-from harness.kernels.aimf_fused import dot_cells, sparse_product
+from harness.kernels.aimf_fused import Sparse, dot_cells, sparse_product
 
 _TINY = 1e-9
 
 
 def factorise(
-    ratings: Tensor, dim: int, iterations: int, observed_only: bool, generator: torch.Generator
+    ratings: Sparse, dim: int, iterations: int, observed_only: bool, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
     """P (users, dim) and Q (items, dim) with PQᵀ near `ratings`, whose unrated cells are 0."""
-    user, item = ratings.nonzero().T.contiguous()
-    size = (ratings.sum() / (len(user) if observed_only else ratings.numel()) / dim) ** 0.5
+    user, item, values = ratings.rows, ratings.columns, ratings.values
+    size = (values.sum() / (len(user) if observed_only else prod(ratings.shape)) / dim) ** 0.5
     p, q = (
-        size * (0.5 + torch.rand(n, dim, generator=generator)).to(ratings) for n in ratings.shape
+        size * (0.5 + torch.rand(n, dim, generator=generator)).to(values) for n in ratings.shape
     )
-    values = ratings[user, item]
 
     def update(own: Tensor, own_ids: Tensor, other: Tensor, other_ids: Tensor) -> Tensor:
         wanted = sparse_product(values, own_ids, other_ids, other, len(own))

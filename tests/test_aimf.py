@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from harness.contract import Context
 from harness.kernels import aimf_fused
+from harness.kernels.aimf_fused import Sparse
 from harness.models import aimf
 from harness.models.aimf import AIMF, AIMFParams, Network
 from harness.models.nmf import factorise
@@ -15,6 +16,11 @@ from tests.builders import make_fit, results_of, synthetic
 from tests.test_adam import needs_gpu
 
 USERS, ITEMS, DIM = 6, 7, 3
+
+
+def sparse(dense):
+    cells = dense.nonzero(as_tuple=True)
+    return Sparse.of(*cells, dense[cells], dense.shape)
 
 
 def all_scores(params, device):
@@ -66,12 +72,11 @@ def test_values_and_gradients_match_the_dense_equations(name, slide, monkeypatch
     rng = np.random.default_rng(0)
     params = find_model(name).Params(dim=DIM, hidden=[5, 4], slide=slide)
     x = rng.integers(6, size=(USERS, ITEMS)) / 5
-    network = Network(
-        params, torch.tensor(x), torch.zeros(USERS, DIM), torch.zeros(ITEMS, DIM)
-    ).double()
+    network = Network(params, torch.zeros(USERS, DIM), torch.zeros(ITEMS, DIM)).double()
     w = {key: rng.normal(0, 0.7, value.shape) for key, value in network.state_dict().items()}
     network.load_state_dict({key: torch.tensor(value) for key, value in w.items()})
-    found = network(torch.tensor(x), *torch.tensor(np.indices(x.shape)).flatten(1))
+    ratings, cells = sparse(torch.tensor(x)), torch.tensor(np.indices(x.shape)).flatten(1)
+    found = network(ratings, *cells, ratings.at(*cells))
     np.testing.assert_allclose(found.detach(), dense_prediction(w, params, x).ravel(), atol=1e-10)
 
     found.square().sum().backward()
@@ -88,7 +93,9 @@ def test_nmf_fits_the_observed_cells_or_all_of_them():
     generator = torch.Generator().manual_seed(0)
     whole = torch.rand(40, 1, generator=generator) * torch.rand(1, 30, generator=generator) + 0.1
     ratings = whole * (torch.rand(40, 30, generator=generator) < 0.5)
-    observed, everything = (factorise(ratings, 2, 100, only, generator) for only in (True, False))
+    observed, everything = (
+        factorise(sparse(ratings), 2, 100, only, generator) for only in (True, False)
+    )
     assert all((factor >= 0).all() for factor in (*observed, *everything))
     assert (observed[0] @ observed[1].T - whole).abs().mean() < 0.03
     assert (everything[0] @ everything[1].T).mean().item() == pytest.approx(
@@ -100,11 +107,10 @@ def test_nmf_fits_the_observed_cells_or_all_of_them():
 def test_the_masked_preset_hides_the_cells_that_it_learns_from(preset, share, monkeypatch):
     data, seen, forward = synthetic(), [], Network.forward
 
-    def spy(network, ratings, users, items):
-        seen.append(
-            (len(users), int(ratings[users, items].count_nonzero()), int(ratings.count_nonzero()))
-        )
-        return forward(network, ratings, users, items)
+    def spy(network, ratings, users, items, own):
+        assert torch.equal(own, ratings.dense[users, items])
+        seen.append((len(users), int(own.count_nonzero()), int(ratings.dense.count_nonzero())))
+        return forward(network, ratings, users, items, own)
 
     monkeypatch.setattr(Network, "forward", spy)
     model = AIMF(AIMFParams(preset=preset, steps=20), data.schema, Context())
@@ -113,7 +119,9 @@ def test_the_masked_preset_hides_the_cells_that_it_learns_from(preset, share, mo
     for cells, visible, total in seen:
         assert (visible, total) == ((0, 600 - cells) if preset == "masked" else (600, 600))
     rows = data.interactions
-    assert model.ratings[rows.user, rows.item].tolist() == pytest.approx((rows.rating / 5).tolist())
+    assert model.ratings.dense[rows.user, rows.item].tolist() == pytest.approx(
+        (rows.rating / 5).tolist()
+    )
 
 
 @pytest.mark.parametrize("mask", [1e-9, 0.2, 0.99])

@@ -18,6 +18,7 @@ from harness.kernels.aimf_fused import (
     summed_softmax,
 )
 from tests.test_adam import needs_gpu
+from tests.test_aimf import sparse
 
 COMPILED = ["cpu", "cuda"]
 EVERYWHERE = COMPILED if torch.cuda.is_available() else [*COMPILED, "interpreter"]
@@ -59,7 +60,12 @@ def assert_matches(function, draw, *inputs):
 
 @pytest.mark.parametrize(
     ("place", "tokens", "width", "size"),
-    cases([(1, 5, 1), (9, 3, 1), (5, 7, 6), (3, 10, 1)], [(37, 1, 1), (531, 5, 1), (130, 10, 6)]),
+    [
+        *cases(
+            [(1, 5, 1), (9, 3, 1), (5, 7, 6), (3, 10, 1)], [(37, 1, 1), (531, 5, 1), (130, 10, 6)]
+        ),
+        ("cpu", 70, 20, 2),
+    ],
 )
 def test_attention(tokens, width, size, draw):
     assert_matches(attention, draw, size * draw(3, 2, width, tokens))
@@ -115,4 +121,5 @@ def test_extremes(users, items, width, draw):
     base, left, right = draw(users, items).relu(), draw(users, width) / 9, draw(items, width)
     for shift in 0, 9, -9:  # the zeros past a row's end must be neither extreme
         whole = base + shift + left @ right.T
-        assert whole[extremes(base + shift, left, right)].tolist() == [whole.min(), whole.max()]
+        ends = extremes(sparse(base + shift), left, right)
+        assert whole[ends].tolist() == [whole.min(), whole.max()]

@@ -11,8 +11,11 @@ import numpy as np
 import torch
 from numpy import float32, ndarray
 from torch import Tensor
+from torch.nn.functional import pad
 
 from harness.kernels.jit import inline, jit
+from harness.kernels.narrow_attention import attend as attend
+from harness.kernels.narrow_attention import attend_back as attend_back
 from harness.kernels.simd import LANES, add, constant, exp2, fma, load, local, store
 
 _LOG2_E = float(np.log2(np.e))
@@ -51,88 +54,10 @@ def _column(vector: ndarray, source: ndarray, at: int) -> None:
 
 @inline
 def _dot(vector: ndarray, lanes: ndarray, n: Any) -> Any:
-    """Every kernel must round it alike: scores reach 10⁹, where one bit overflows a power."""
     total = float32(0)
     for t in range(len(vector)):
         total = fma(vector[t], lanes[t, n], total)
     return total
-
-
-@_kernel
-def _attend(width: Any, qkv: ndarray, out: ndarray, norms: ndarray) -> None:
-    tokens, scale = qkv.shape[3], float32(_LOG2_E / np.sqrt(len(width)))
-    queries, totals, norm = local((width, LANES)), local((width, LANES)), local((2, LANES))
-    key, value = local((width,)), local((width,))
-    for head in range(len(out)):
-        q, k, v = qkv[0, head], qkv[1, head], qkv[2, head]
-        for start in range(0, tokens, LANES):
-            _fill(queries, q, start)
-            _clear(totals)
-            for n in range(LANES):
-                norm[0, n], norm[1, n] = -np.inf, 0
-            for j in range(tokens):
-                _column(key, k, j)
-                for n in range(LANES):
-                    norm[0, n] = max(norm[0, n], _dot(key, queries, n))
-            for j in range(tokens):
-                _column(key, k, j)
-                _column(value, v, j)
-                for n in range(LANES):
-                    weight = exp2((_dot(key, queries, n) - norm[0, n]) * scale)
-                    norm[1, n] += weight
-                    for t in range(len(width)):
-                        totals[t, n] += weight * value[t]
-            _drain(totals, out[head], start)
-            _drain(norm, norms[head], start)
-
-
-def attend(qkv: Tensor) -> tuple[Tensor, Tensor]:
-    """The output, and each query's highest product and its sum of powers."""
-    _, heads, width, tokens = qkv.shape
-    out, norms = torch.empty_like(qkv[0]), qkv.new_empty(heads, 2, tokens)
-    _call(_attend, width, qkv, out, norms)
-    return out / norms[:, 1:], norms
-
-
-@_kernel
-def _attend_back(
-    width: Any, qkv: ndarray, grad: ndarray, means: ndarray, norms: ndarray, d_qkv: ndarray
-) -> None:
-    tokens, scale = qkv.shape[3], float32(_LOG2_E / np.sqrt(len(width)))
-    keys, values = local((width, LANES)), local((width, LANES))
-    d_keys, d_values = local((width, LANES)), local((width, LANES))
-    query, wanted, d_query = local((width,)), local((width,)), local((width,))
-    for head in range(len(grad)):
-        q, g = qkv[0, head], grad[head]
-        for start in range(0, tokens, LANES):
-            _fill(keys, qkv[1, head], start)
-            _fill(values, qkv[2, head], start)
-            _clear(d_keys)
-            _clear(d_values)
-            for i in range(tokens):
-                _column(query, q, i)
-                _column(wanted, g, i)
-                _clear(d_query)
-                top, mean = norms[head, 0, i], means[head, i]
-                for n in range(LANES):
-                    # Only an empty lane can score above the top.
-                    weight = exp2(min(_dot(query, keys, n) - top, float32(0)) * scale)
-                    d_score = weight * (_dot(wanted, values, n) - mean)
-                    for t in range(len(width)):
-                        d_query[t] = add(d_query[t], d_score * keys[t, n])
-                        d_keys[t, n] += d_score * query[t]
-                        d_values[t, n] += weight * wanted[t]
-                for t in range(len(width)):
-                    d_qkv[0, head, t, i] += d_query[t]
-            _drain(d_keys, d_qkv[1, head], start)
-            _drain(d_values, d_qkv[2, head], start)
-
-
-def attend_back(qkv: Tensor, grad: Tensor, means: Tensor, norms: Tensor) -> Tensor:
-    width, d_qkv = qkv.shape[2], torch.zeros_like(qkv)
-    _call(_attend_back, width, qkv, grad / norms[:, 1:], means / norms[:, 1], norms, d_qkv)
-    d_qkv[:2] *= width**-0.5
-    return d_qkv
 
 
 @inline
@@ -217,26 +142,42 @@ def slide_back(queries: Tensor, windows: Tensor, grad: Tensor) -> tuple[Tensor, 
 
 
 @_kernel
-def _reach(width: Any, base: ndarray, left: ndarray, right: ndarray, out: ndarray) -> None:
+def _reach(
+    width: Any,
+    starts: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    left: ndarray,
+    right: ndarray,
+    out: ndarray,
+) -> None:
     vector, ends = local((width,)), local((2, LANES))
-    for i in range(len(base)):
-        _column(vector, left, i)
+    count = right.shape[1]
+    base = np.zeros(count, float32)
+    for i in range(len(left)):
+        for t in range(len(width)):
+            vector[t] = left[i, t]
+        for at in range(starts[i], starts[i + 1]):
+            base[columns[at]] = values[at]
         for n in range(LANES):
             ends[0, n], ends[1, n] = np.inf, -np.inf
-        for start in range(0, base.shape[1], LANES):
-            for n in range(min(LANES, base.shape[1] - start)):
+        for start in range(0, count, LANES):
+            for n in range(min(LANES, count - start)):
                 j = np.uint64(start + n)  # a signed index might count from the end
-                cell = base[i, j] + _dot(vector, right, j)
+                cell = base[j] + _dot(vector, right, j)
                 ends[0, n], ends[1, n] = min(ends[0, n], cell), max(ends[1, n], cell)
         low, high = ends[0, 0], ends[1, 0]
         for n in range(LANES):
             low, high = min(low, ends[0, n]), max(high, ends[1, n])
         out[0, i], out[1, i] = -low, high
+        for at in range(starts[i], starts[i + 1]):
+            base[columns[at]] = 0
 
 
-def reach(base: Tensor, left: Tensor, right: Tensor) -> Tensor:
-    out = base.new_empty(2, len(base))
-    _call(_reach, len(left), base, left, right, out)
+def reach(starts: Tensor, columns: Tensor, values: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """The negated lowest, and the highest, of each row of a CSR matrix + left · right."""
+    out = left.new_empty(2, len(left))
+    _call(_reach, len(right), starts, columns, values, left, right, out)
     return out
 
 
@@ -267,9 +208,11 @@ def _spread(
 
 
 def spread(values: Tensor, rows: Tensor, columns: Tensor, dense: Tensor, count: int) -> Tensor:
+    width = dense.shape[1]
+    dense = pad(dense, (0, -width % 8))  # so that a row is whole registers
     out = dense.new_zeros(count, dense.shape[1])
     _call(_spread, dense.shape[1], values, rows, columns, dense, out)
-    return out
+    return out[:, :width]
 
 
 def cells_back(

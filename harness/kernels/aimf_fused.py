@@ -6,7 +6,8 @@ here is the definition: it serves every other case, and the tests compare the tw
 """
 
 from collections.abc import Callable
-from functools import cache, wraps
+from dataclasses import dataclass
+from functools import cache, cached_property, wraps
 from importlib.util import find_spec
 from typing import Any, ParamSpec, TypeVar
 
@@ -22,8 +23,41 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # The kernels unroll the inner axis. Past these widths, torch is faster.
-WIDEST = {"softmax": 10, "extremes": 40, "product": 128}
+WIDEST = {"softmax": 10, "cpu attention": 40, "extremes": 40, "product": 128}
 _CELLS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}  # on a CPU, what stays in cache
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """A matrix by its listed cells, in the order of rows and then of columns. The others are 0."""
+
+    shape: tuple[int, int]
+    places: Tensor  # row × columns + column
+    rows: Tensor
+    columns: Tensor
+    starts: Tensor  # of each row, and the end of the last
+    values: Tensor
+
+    @classmethod
+    def of(cls, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> "Sparse":
+        places, order = (rows * shape[1] + columns).sort()
+        rows, columns, values = rows[order], columns[order], values[order]
+        starts = torch.searchsorted(rows, torch.arange(shape[0] + 1, device=rows.device))
+        return cls(shape, places, rows, columns, starts, values)
+
+    @cached_property
+    def dense(self) -> Tensor:
+        return self.values.new_zeros(self.shape).index_put_((self.rows, self.columns), self.values)
+
+    def at(self, rows: Tensor, columns: Tensor) -> Tensor:
+        places = rows * self.shape[1] + columns
+        found = torch.searchsorted(self.places, places).clamp(max=len(self.places) - 1)
+        return self.values[found] * (self.places[found] == places)
+
+    def times(self, other: Tensor) -> Tensor:
+        if not other.is_cpu or other.shape[1] > WIDEST["product"]:
+            return self.dense @ other
+        return sparse_product(self.values, self.rows, self.columns, other, self.shape[0])
 
 
 def _gpu_kernels() -> Any:
@@ -67,7 +101,7 @@ def _rows_at_once(width: int, like: Tensor) -> int:
 def attention(qkv: Tensor) -> Tensor:
     """softmax(QKᵀ / √width) V: (3, heads, width, tokens) → (heads, width, tokens)."""
     width = qkv.shape[2]
-    if kernels := _kernels(qkv, "softmax", width):
+    if kernels := _kernels(qkv, "cpu attention" if qkv.is_cpu else "softmax", width):
         return _Attention.apply(kernels, qkv.contiguous())
     # Torch's fused kernels want a batch axis, and a width that 8 divides.
     q, k, v = pad(qkv.mT, (0, -width % 8)).contiguous().unsqueeze(1)
@@ -159,17 +193,20 @@ class _SparseProduct(torch.autograd.Function):
 
 
 @torch.no_grad()
-def extremes(base: Tensor, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+def extremes(base: Sparse, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
     """The rows, and the columns, of the lowest and the highest cell of base + left · rightᵀ."""
     right = right.T.contiguous()
-    if kernels := _kernels(left, "extremes", left.shape[1]):
-        reach = kernels.reach(base, left.T.contiguous(), right)
+    kernels = _kernels(left, "extremes", left.shape[1])
+    if kernels is aimf_cpu:
+        reach = aimf_cpu.reach(base.starts, base.columns, base.values, left.contiguous(), right)
+    elif kernels:
+        reach = kernels.reach(base.dense, left.T.contiguous(), right)
     else:
-        step = _rows_at_once(base.shape[1], base)
-        parts = zip(base.split(step), left.split(step), strict=True)
+        step = _rows_at_once(base.shape[1], left)
+        parts = zip(base.dense.split(step), left.split(step), strict=True)
         blocks = (torch.addmm(rows, part, right) for rows, part in parts)
         reach = torch.cat([torch.stack([-x.amin(1), x.amax(1)]) for x in blocks], 1)
-    rows = reach.argmax(1)
-    lines = torch.addmm(base[rows], left[rows], right)
+    rows, columns = reach.argmax(1), torch.arange(base.shape[1], device=left.device)
+    lines = torch.addmm(base.at(rows[:, None], columns), left[rows], right)
     lines[0].neg_()
     return rows, lines.argmax(1)

@@ -6,6 +6,7 @@ leaves a short loop over a row scalar, and guards a longer one with tests for ov
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,25 @@ from harness.kernels.jit import inline
 
 LANES = 256  # the length of a vector loop, whose arrays stay in the first-level cache
 _INT = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Vector({dtype}, {width})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.width))
+
+
+def broadcast(builder: Any, scalar: Any, width: int) -> Any:
+    """In LLVM's terms, a vector of `width` copies."""
+    first = builder.insert_element(ir.VectorType(scalar.type, width)(None), scalar, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, width)(None))
 
 
 def constant(size: int) -> tuple[int, ...]:
@@ -57,16 +77,46 @@ def local(_: Any, shape: Any) -> Any:
     return kind(shape), generate
 
 
+def _elementwise(emit: Callable[..., Any], *kinds: Any) -> Any:
+    """The signature and the code of an intrinsic on float32 numbers, or on vectors and numbers."""
+    result = next((kind for kind in kinds if isinstance(kind, Vector)), types.float32)
+    given = [kind if kind == result else getattr(result, "dtype", result) for kind in kinds]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = (
+            x if kind == result else broadcast(builder, x, result.width)
+            for x, kind in zip(arguments, given, strict=True)
+        )
+        return emit(builder, *operands)
+
+    return result(*given), generate
+
+
+def _llvm(name: str, builder: Any, *operands: Any) -> Any:
+    """One of LLVM's functions whose result has its operands' type."""
+    kind = operands[0].type
+    vector = isinstance(kind, ir.VectorType)
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}" if vector else kind.intrinsic_name
+    signature = ir.FunctionType(kind, [kind] * len(operands))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, operands)
+
+
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a × b + c, rounded alike wherever it is used."""
+    return _elementwise(partial(_llvm, "fmuladd"), a, b, c)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType()] * 3)
-        function = builder.module.declare_intrinsic("llvm.fmuladd", [ir.FloatType()], kind)
-        return builder.call(function, arguments)
 
-    return types.float32(types.float32, types.float32, types.float32), generate
+@intrinsic
+def at_least(_: Any, x: Any, bound: Any) -> Any:
+    """A NaN in `x` passes through."""
+    return _elementwise(lambda to, a, b: to.select(to.fcmp_ordered("<", a, b), b, a), x, bound)
+
+
+@intrinsic
+def at_most(_: Any, x: Any, bound: Any) -> Any:
+    return _elementwise(lambda to, a, b: to.select(to.fcmp_ordered(">", a, b), b, a), x, bound)
 
 
 @intrinsic
@@ -79,36 +129,32 @@ def add(_: Any, total: Any, term: Any) -> Any:
     return types.float32(types.float32, types.float32), generate
 
 
+@intrinsic
+def _rounded(_: Any, x: Any) -> Any:
+    return _elementwise(partial(_llvm, "rint"), x)
+
+
+@intrinsic
+def _as_exponent(_: Any, x: Any) -> Any:
+    """The float32 whose exponent is the lowest bits of `x`."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        whole = ir.VectorType(_INT, x.type.count) if isinstance(x.type, ir.VectorType) else _INT
+        return builder.bitcast(builder.shl(builder.bitcast(x, whole), whole(23)), x.type)
+
+    return _elementwise(emit, x)
+
+
 @inline
-def exp2(x: float) -> Any:
+def exp2(x: Any) -> Any:
     """2ˣ for x up to 127, to a relative 3 × 10⁻⁷. The library's would keep a loop scalar."""
-    y = float32(-100) if x < float32(-100) else x  # NaN passes through
-    whole = np.rint(y)
+    y = at_least(x, float32(-100))
+    whole = _rounded(y)
     r = y - whole
     series = float32(0.055507338) + r * (float32(0.00967151833) + r * float32(0.00132647234))
     series = float32(1) + r * (float32(0.693146978) + r * (float32(0.24022242) + r * series))
     # Adding 1.5 × 2²³ leaves an integer in the lowest bits.
-    bits = float32(whole + float32(3 * 2**22 + 127)).view(np.int32)
-    return series * np.int32(bits << 23).view(float32)
-
-
-class Vector(types.Type):
-    def __init__(self, dtype: Any, width: int) -> None:
-        self.dtype, self.width = dtype, width
-        super().__init__(f"Vector({dtype}, {width})")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
-        element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, kind.width))
-
-
-def broadcast(builder: Any, scalar: Any, width: int) -> Any:
-    """In LLVM's terms, a vector of `width` copies."""
-    first = builder.insert_element(ir.VectorType(scalar.type, width)(None), scalar, _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT, width)(None))
+    return series * _as_exponent(whole + float32(3 * 2**22 + 127))
 
 
 def _row(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, vector: Vector) -> Any:
@@ -151,15 +197,9 @@ def splat(typing: Any, number: Any, width: Any) -> Any:
     return Vector(number, _size(width))(number, width), emit
 
 
-@intrinsic
-def rectified(typing: Any, vector: Any) -> Any:
-    """ReLU. NaN passes through."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        x, zeros = arguments[0], arguments[0].type(None)
-        return builder.select(builder.fcmp_ordered("<", x, zeros), zeros, x)
-
-    return vector(vector), emit
+@inline
+def rectified(vector: Any) -> Any:
+    return at_least(vector, float32(0))
 
 
 @intrinsic
@@ -177,12 +217,7 @@ def prefetch(typing: Any, address: Any) -> Any:
 
 @intrinsic
 def _sqrt(typing: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        name = f"llvm.sqrt.v{vector.width}f{vector.dtype.bitwidth}"
-        kind = ir.FunctionType(arguments[0].type, [arguments[0].type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
-
-    return vector(vector), emit
+    return _elementwise(partial(_llvm, "sqrt"), vector)
 
 
 @overload(np.sqrt, strict=False)
@@ -195,16 +230,7 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:
-        vector = a if isinstance(a, Vector) else b
-
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            operands = (
-                x if kind == vector else broadcast(builder, x, vector.width)
-                for x, kind in zip(arguments, signature.args, strict=True)
-            )
-            return getattr(builder, instruction)(*operands)
-
-        return vector(*(kind if kind == vector else vector.dtype for kind in (a, b))), emit
+        return _elementwise(lambda builder, x, y: getattr(builder, instruction)(x, y), a, b)
 
     @overload(operation, strict=False)
     def _(a: Any, b: Any) -> Any:
