@@ -23,9 +23,17 @@ def _count_at_least(scores: ndarray, bar: float) -> int:
 
 
 @jit
-def _place_among_own(own: ndarray, n: int) -> int:
-    """From 1. Held-out items that tie with each other still get a rank each."""
-    return _count_at_least(own[:n], own[n]) + 1 + np.count_nonzero(own[n + 1 :] > own[n])
+def ranks_among_own(own: ndarray, starts: ndarray) -> ndarray:
+    """Of each user's held-out scores, from 1. Those that tie still get a rank each."""
+    ranks = np.ones(len(own), np.int32)
+    for user in range(len(starts) - 1):
+        first, last = starts[user], starts[user + 1]
+        for n in range(first, last):
+            ahead = _count_at_least(own[first:n], own[n])
+            for later in own[n + 1 : last]:
+                ahead += later > own[n]
+            ranks[n] += ahead
+    return ranks
 
 
 @jit
@@ -33,20 +41,18 @@ def rank_lists(
     scores: ndarray, copies: ndarray, starts: ndarray, held_starts: ndarray, held: ndarray
 ) -> ndarray:
     """The ranks of the places `held` of `scores`. An item is `copies` negatives, or 0 if held."""
-    ranks, own = np.empty(len(held), np.int32), scores[held]
+    own = scores[held]
+    ranks = ranks_among_own(own, held_starts)
     for user in range(len(starts) - 1):
-        first, last = held_starts[user], held_starts[user + 1]
         row, times = (
             scores[starts[user] : starts[user + 1]],
             copies[starts[user] : starts[user + 1]],
         )
-        for n in range(first, last):
+        for n in range(held_starts[user], held_starts[user + 1]):
             ahead = 0
             for place in range(len(row)):
                 ahead += times[place] * (row[place] >= own[n])
-            ranks[n] = ahead + (
-                _place_among_own(own[first:last], n - first) if last > first + 1 else 1
-            )
+            ranks[n] += ahead
     return ranks
 
 
@@ -99,6 +105,8 @@ def rank_catalogue(
     room = np.full(padded + _LINE, np.nan, scores.dtype)
     row = room[(_LINE - np.int64(room.ctypes.data % _LINE)) // room.itemsize :][:padded]
     room_to_list = np.empty(padded, np.int32), np.empty((padded // MASK_BITS, 2), np.int64)
+    starts, span = held_starts - held_starts[0], slice(held_starts[0], held_starts[-1])
+    held, ranks, own = held[span], ranks[span], np.empty(starts[-1], scores.dtype)
     for user in range(len(scores)):
         given, broken = scores[user], False
         for item in range(count):
@@ -106,17 +114,17 @@ def rank_catalogue(
             broken |= given[item] != given[item]
         if broken:
             return False
-        first, last = held_starts[user], held_starts[user + 1]
-        own = row[held[first:last]]
         for item in seen[seen_starts[user] : seen_starts[user + 1]]:
             row[item] = np.nan
         for item in absent:
             row[item] = np.nan
-        for n in range(len(own)):
-            ahead = _count_at_least(row, own[n]) - _count_at_least(own, own[n])
-            ranks[first + n] = ahead + (_place_among_own(own, n) if len(own) > 1 else 1)
         if lists.shape[1]:
             _fill_list(row, tie_order, tie_places, lists[user], *room_to_list)
+        for n in range(starts[user], starts[user + 1]):
+            own[n], row[held[n]] = given[held[n]], np.nan
+        for n in range(starts[user], starts[user + 1]):
+            ranks[n] = _count_at_least(row, own[n])
+    ranks += ranks_among_own(own, starts)
     return True
 
 

@@ -5,6 +5,8 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from harness.kernels.ranking import ranks_among_own
+
 _CELLS_AT_ONCE = 1 << 25
 
 
@@ -40,10 +42,8 @@ def rank_catalogue(
     step = max(1, _CELLS_AT_ONCE // scores.shape[1])
     parts = zip(owners.split(step), own.split(step), strict=True)
     ahead = torch.cat([(scores[rows] >= bars[:, None]).sum(1) for rows, bars in parts])
-    found, users = 1 + ahead.cpu().numpy(), owners.cpu().numpy()
-    best_first = np.lexsort([-own.cpu().numpy(), users])
-    found[best_first] += np.arange(len(users)) - np.searchsorted(users, users)
-    ranks[held_starts[0] : held_starts[-1]] = found
+    among_own = ranks_among_own(own.cpu().numpy(), held_starts - held_starts[0])
+    ranks[held_starts[0] : held_starts[-1]] = ahead.cpu().numpy() + among_own
     return True
 
 
