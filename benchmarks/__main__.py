@@ -13,6 +13,7 @@ DEFAULT = {
     "startup": "--help, a rerun with nothing to do, and a second load of the data",
     "engine": "the engine beside plain loops, on one core and on two",
     "peers": "the engine beside LensKit and RecBole, which it installs",
+    "peer_models": "sasrec, lightgcn, bpr and others beside four libraries, which it installs",
     "baselines": "the baselines that fit themselves beside irspack, which it installs",
     "cores": "a sweep on two cores and on one, and its share of evaluation",
     "phases": "where a whole run's time goes",
@@ -27,6 +28,7 @@ BY_NAME = {
     "forecast": "the time that --dry-run gives, beside three real runs",
     "workers": "a worker's memory over many fits",
     "collapse": "how often tower models and default search spaces collapse",
+    "peer_study": "a whole tuned study beside the same candidates in RecBole",
     "recbole_quality": "multvae, gru4rec and bpr beside RecBole's, in quality",
     "report": "the report of a large run",
 }

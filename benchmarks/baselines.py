@@ -4,20 +4,16 @@ The first run installs irspack from PyPI, into an environment of its own in the 
 """
 
 import argparse
-import json
-import os
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import process_time
 from typing import Any
 
 import numpy as np
 
+from benchmarks.environments import ask, install
 from benchmarks.machine import become_a_worker
 from benchmarks.markdown import at_least, print_section, print_table
-from benchmarks.peer_scripts.exchange import OUTCOME, SCORES, TASK
-from benchmarks.peer_scripts.irspack import SETTINGS
-from benchmarks.peers import Matrix, _quietly, install
 from harness.contract import Context, Scorer
 from harness.fitting.outcomes import make_judge
 from harness.planning.fits import Fit
@@ -54,6 +50,14 @@ THEIRS: dict[str, tuple[str, dict[str, str], dict[str, Any]]] = {
 }
 
 
+@dataclass(frozen=True)
+class Matrix:
+    scores: np.ndarray
+
+    def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self.scores[users, items]
+
+
 def fit_ours(fit: Fit, judge: Judge) -> tuple[float, Any]:
     """After a fit of a few rows, which compiles or loads the kernels."""
     kind: Any = fit.recipe.model
@@ -68,14 +72,9 @@ def fit_theirs(python: Path, fit: Fit, judge: Judge) -> tuple[float, Matrix]:
     kind, names, others = THEIRS[fit.recipe.label]
     arguments = {theirs: getattr(fit.recipe.params, ours) for ours, theirs in names.items()}
     rows, shape = judge.split.known, (len(judge.schema.users), len(judge.schema.items))
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).absolute().parent.parent)}
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        np.savez(folder / TASK, user=rows.user, item=rows.item, shape=shape)
-        (folder / SETTINGS).write_text(json.dumps([kind, arguments | others]))
-        _quietly(python, "-m", "benchmarks.peer_scripts.irspack", cwd=folder, env=environment)
-        seconds = json.loads((folder / OUTCOME).read_text())["seconds"]
-        return seconds, Matrix(np.load(folder / SCORES))
+    task = {"user": rows.user, "item": rows.item, "shape": shape}
+    outcome, arrays = ask(python, "irspack", task, [kind, arguments | others])
+    return outcome["seconds"], Matrix(**arrays)
 
 
 def quality(judge: Judge, scorer: Scorer) -> str:

@@ -2,10 +2,10 @@
 
 import argparse
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Self
+from typing import Any, Self
 
 import torch
 
@@ -52,12 +52,12 @@ def measure(judge: Judge, scorer: Scorer) -> dict[str, float]:
 class Task:
     """A cohort of one model. Its first fit is the one that every contender trains and scores."""
 
-    def __init__(self, model: str, shape: Shape) -> None:
+    def __init__(self, model: str, shape: Shape, params: Mapping[str, Any] = {}) -> None:
         changes = {
             "datasets": [shape.dataset],
             "models": [model],
             "repeats": shape.cohort,
-            "params": {"dim": shape.dim, "epochs": shape.epochs},
+            "params": {"dim": shape.dim, "epochs": shape.epochs, **params},
             "protocol.refit": False,
             "protocol.full": False,
         }
@@ -66,8 +66,8 @@ class Task:
         self.judges = [make_judge(fit, dataset) for fit in self.fits]
         self.trainer = make_trainer(Cohort(self.fits, True), dataset, torch.device("cpu"))
         self.layout, self.judge = self.trainer.layout, self.judges[0]
-        params = self.layout.params
-        self.rows = params.epochs * len(self.judge.split.train) * params.rows_per_interaction
+        given = self.layout.params
+        self.rows = given.epochs * len(self.judge.split.train) * given.rows_per_interaction
 
     def describe(self) -> str:
         params, recipe = self.layout.params, self.fits[0].recipe

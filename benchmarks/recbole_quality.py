@@ -4,26 +4,21 @@ The first run installs RecBole from PyPI, into an environment of its own in the 
 """
 
 import argparse
-import json
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
 
+from benchmarks.environments import ask, install, title
 from benchmarks.machine import become_a_worker
 from benchmarks.markdown import print_section, print_table
-from benchmarks.peer_scripts.exchange import OUTCOME, SCORES, TASK
-from benchmarks.peer_scripts.recbole_models import SETTINGS
-from benchmarks.peers import Matrix, _quietly, install
+from benchmarks.peer_fits import Learned, peer_params, task_arrays
 from harness.fitting.outcomes import make_judge
 from harness.fitting.trial import run_cohort
 from harness.planning.trials import Cohort
-from harness.protocol.judge import Judge
 from harness.running.run import Run
 from harness.store.result import FitResult
 
@@ -39,31 +34,6 @@ OURS: dict[str, dict[str, Any]] = {
         **{"lr": 0.005, "epochs": 15, "patience": 5},
     },
 }
-THEIRS: dict[str, dict[str, Any]] = {
-    "bpr": {"model": "BPR", "embedding_size": 64, "train_batch_size": 2048},
-    # Its latent_dimension counts the means and the variances.
-    "multvae": {"model": "MultiVAE", "latent_dimension": 128, "train_batch_size": 256},
-    # It trains on each target with a window of its own, so this is as many targets a step.
-    "gru4rec": {
-        **{"model": "GRU4Rec", "embedding_size": 32, "hidden_size": 64, "dropout_prob": 0.3},
-        **{"MAX_ITEM_LIST_LENGTH": 10, "train_batch_size": 1000, "train_neg_sample_args": None},
-    },
-}
-
-
-def train_peer(python: Path, judge: Judge, settings: dict[str, Any]) -> tuple[Matrix, int]:
-    """Its scores for the test, and the epoch that they come from."""
-    train = judge.split.train.take(judge.order(judge.split.train))
-    task = {"user": train.user, "item": train.item, "validation": judge.split.validation.item}
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).absolute().parent.parent)}
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        np.savez(folder / TASK, items=len(judge.schema.items), **task)
-        (folder / SETTINGS).write_text(json.dumps(settings))
-        module = "benchmarks.peer_scripts.recbole_models"
-        _quietly(python, "-m", module, cwd=folder, env=environment)
-        outcome = json.loads((folder / OUTCOME).read_text())
-        return Matrix(np.load(folder / SCORES)), outcome["best_epoch"]
 
 
 def compare(model: str, python: Path, seeds: int, quick: bool) -> Iterator[dict[str, str]]:
@@ -71,16 +41,19 @@ def compare(model: str, python: Path, seeds: int, quick: bool) -> Iterator[dict[
     changes = {"datasets": ["ml-100k"], "models": [model], "params": params, "repeats": seeds}
     changes["protocol"] = {"task": "ranking", "candidates": "all", "refit": False}
     plan = Run.prepare("ranking", None, None, changes, demo=False).plan
-    data, found = plan.datasets["ml-100k"], {"recharness": [], "RecBole 1.2.1": []}
-    shared = {"learning_rate": params["lr"], "stopping_step": params["patience"]}
+    data, found = plan.datasets["ml-100k"], {"recharness": [], title("RecBole"): []}
     for fit in plan.fits:
         judge, columns = make_judge(fit, data), [fit.recipe.protocol.find(m) for m in METRICS]
         *_, ours = run_cohort(Cohort((fit,)), data, torch.device("cpu"))
         assert isinstance(ours, FitResult)
         assert ours.status == "ok", ours.error
-        settings = THEIRS[model] | shared | {"epochs": params["epochs"], "seed": fit.repeat}
-        scorer, epoch = train_peer(python, judge, settings)
-        theirs = replace(ours, arrays=judge.test(scorer))
+        settings = {
+            "model": model,
+            "params": peer_params(fit.recipe.params, judge),
+            "seed": fit.repeat,
+        }
+        outcome, vectors = ask(python, "recbole_quality", task_arrays(judge), settings)
+        theirs, epoch = replace(ours, arrays=judge.test(Learned(**vectors))), outcome["best_epoch"]
         for rows, result, best in zip(
             found.values(), (ours, theirs), (ours.values["best_epoch"], epoch), strict=True
         ):
@@ -103,7 +76,7 @@ def main() -> None:
     if not OURS.keys() >= set(options.models):
         parser.error(f"the models are {', '.join(OURS)}")
     become_a_worker()
-    python, seeds = options.python or install("recbole"), 2 if options.quick else 3
+    python, seeds = options.python or install("RecBole"), 2 if options.quick else 3
     print_section(
         "Quality beside RecBole",
         "ML-100K, with each user's last item tested against the full catalogue. In each repeat "

@@ -7,9 +7,7 @@ from time import process_time
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from benchmarks.peer_scripts.exchange import OUTCOME, SCORES, TASK, isolate
-
-SETTINGS = "settings.json"
+from benchmarks.peer_scripts.exchange import OUTCOME, SCORES, TASK, isolate, read_settings
 
 
 def main() -> None:
@@ -19,11 +17,11 @@ def main() -> None:
     with np.load(TASK) as task:
         pairs, shape = (task["user"], task["item"]), tuple(task["shape"])
     seen = csr_matrix((np.ones(len(pairs[0])), pairs), shape)
-    name, arguments = json.loads(Path(SETTINGS).read_text())
+    name, arguments = read_settings()
     began = process_time()
     model = getattr(irspack, name)(seen, n_threads=1, **arguments).learn()
     Path(OUTCOME).write_text(json.dumps({"seconds": process_time() - began}))
-    np.save(SCORES, model.get_score(np.arange(shape[0])))
+    np.savez(SCORES, scores=model.get_score(np.arange(shape[0])))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Trains a `TorchModel`, and stands in for it as a model that fits itself."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from math import isfinite
 from typing import Any
@@ -101,6 +101,33 @@ class Looped(PlainModel):
             return Factors(for_all(given.users, "encode_users"), given.items)
         return for_all(given, "compare")
 
+    def start(self, train: Interactions) -> Feed:
+        """Builds a new module and its optimiser. Each pass over what it returns is an epoch."""
+        params, history = self.params, self.history(train)
+        feed = Feed(self.kind.feed, params, self.schema, train, history, self.context)
+        self._build(train)
+        if not (weights := [p for p in self.module.parameters() if p.requires_grad]):
+            raise FitError("the model has no parameters to train")
+        self._optimiser = torch.optim.AdamW(
+            weights, params.lr, weight_decay=params.weight_decay, fused=True
+        )
+        return feed
+
+    def train_on(self, batches: Iterable[Any]) -> float:
+        """Takes a step on each, and gives their mean loss."""
+        self.module.train()
+        self._items, losses = None, []
+        for batch in batches:
+            self._optimiser.zero_grad()
+            loss = _checked_loss(self.module.loss(batch))
+            loss.backward()
+            for weight in self._optimiser.param_groups[0]["params"]:
+                if weight.grad is not None and weight.grad.is_sparse:  # as an `Embedding` may give
+                    weight.grad = weight.grad.to_dense()
+            self._optimiser.step()
+            losses.append(loss.detach())
+        return torch.stack(losses).mean().item()
+
     def _build(self, train: Interactions) -> None:
         history = self.history(deepcopy(train))
         self.module = self.kind(self.params, self.schema, history).to(self.context.device)
@@ -111,27 +138,9 @@ class Looped(PlainModel):
 
     def _epochs(self, train: Interactions) -> Iterator[tuple[int, float]]:
         """Trains a new module, and gives each epoch's number and mean loss."""
-        params, history = self.params, self.history(train)
-        feed = Feed(self.kind.feed, params, self.schema, train, history, self.context)
-        self._build(train)
-        if not (weights := [p for p in self.module.parameters() if p.requires_grad]):
-            raise FitError("the model has no parameters to train")
-        optimiser = torch.optim.AdamW(
-            weights, params.lr, weight_decay=params.weight_decay, fused=True
-        )
-        for epoch in range(1, params.epochs + 1):
-            self.module.train()
-            self._items, losses = None, []
-            for batch in feed:
-                optimiser.zero_grad()
-                loss = _checked_loss(self.module.loss(batch))
-                loss.backward()
-                for weight in weights:  # such as an `Embedding(sparse=True)`'s
-                    if weight.grad is not None and weight.grad.is_sparse:
-                        weight.grad = weight.grad.to_dense()
-                optimiser.step()
-                losses.append(loss.detach())
-            if not isfinite(mean := torch.stack(losses).mean().item()):
+        feed = self.start(train)
+        for epoch in range(1, self.params.epochs + 1):
+            if not isfinite(mean := self.train_on(feed)):
                 raise FitError(
                     f"the loss became {mean} in epoch {epoch}. If its training diverged, lower "
                     "its learning rate"
