@@ -24,6 +24,7 @@ DEFAULT = {
 BY_NAME = {
     "overhead": "what the harness adds to a fit",
     "kills": "a run that is killed at random moments",
+    "shapes": "every model and command on Book-Crossing and on the shape of ML-20M",
     "scale": "time and memory against the size of a user's file",
     "forecast": "the time that --dry-run gives, beside three real runs",
     "workers": "a worker's memory over many fits",
