@@ -12,7 +12,11 @@ models:
   - mf
   - neumf
   - ials
+  - ials_scaled
   - ease
+  - slim
+  - rp3beta
+  - sasrec
   - popularity
   - {name: gmf, label: gmf_default, search: false}
 search:

@@ -7,6 +7,7 @@ models:
   - aimf
   - deephamf
   - dnnmf
+  - bayesian_fm
   - svdpp
   - nmf
   - svd
