@@ -18,7 +18,7 @@ from harness.reports.fonts import Fonts, fonts_for
 from harness.reports.group_charts import group_charts
 from harness.reports.learning_charts import learning_charts
 from harness.reports.methods import SHARED_SEARCH, methods_section
-from harness.reports.output import publish, render
+from harness.reports.output import render
 from harness.reports.paper_tables import ablation_tables, main_tables
 from harness.reports.plain_formats import markdown
 from harness.reports.published import published_findings, published_section
@@ -28,6 +28,7 @@ from harness.reports.style import SETTINGS, Looks, assign_looks
 from harness.reports.wording import counted, listed
 from harness.store.folder import RunFolder
 from harness.store.manifest import Manifest
+from harness.store.report_files import write_report
 
 
 def build_report(folder: RunFolder) -> Path:
@@ -63,7 +64,7 @@ def build_report(folder: RunFolder) -> Path:
     with style.context(settings, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the notice says it once
         files = render(f"Sweep: {sweep.name}", _subtitle(manifest), blocks(), fonts)
-    publish(files | {"methods.md": markdown(methods).encode()}, folder.path / "report")
+    write_report(folder.path, files | {"methods.md": markdown(methods).encode()})
     return folder.path / "report" / "report.pdf"
 
 

@@ -1,4 +1,4 @@
-"""Writes a report's blocks as files: the PDF, each figure and each table."""
+"""Turns a report's blocks into files: the PDF, each figure and each table."""
 
 import json
 import re
@@ -15,9 +15,6 @@ from harness.reports.document import Band, Block, Chart, PaperTable, Table, Text
 from harness.reports.fonts import Fonts, without_shaping_tables
 from harness.reports.latex import latex_document, latex_paper_table, latex_table
 from harness.reports.plain_formats import csv, markdown
-from harness.system.atomic import write_atomically
-
-_INDEX = ".files.json"
 
 
 def render(title: str, subtitle: str, blocks: Iterable[Block], fonts: Fonts) -> dict[str, bytes]:
@@ -75,25 +72,10 @@ def _chart_files(chart: Chart) -> dict[str, bytes]:
 
 def _free_stem(taken: dict[str, bytes], folder: str, name: str) -> str:
     """A path that is safe whatever the name holds, and not yet taken."""
-    stem = base = folder + re.sub(r"[^a-z0-9_]+", "-", name.lower().replace("@", ""))[-100:].strip(
-        "-"
-    )
+    safe = re.sub(r"[^a-z0-9_]+", "-", name.lower().replace("@", ""))
+    stem = base = folder + safe[-100:].strip("-")
     copies = 1
     while f"{stem}.csv" in taken:
         copies += 1
         stem = f"{base}-{copies}"
     return stem
-
-
-def publish(contents: dict[str, bytes], target: Path) -> None:
-    """Replace the last report's files, and leave any of the user's own."""
-    try:
-        outdated = set(json.loads((target / _INDEX).read_bytes())) - set(contents)
-    except (OSError, ValueError, TypeError):
-        outdated = set()
-    for path in [*target.glob("*"), *target.glob("tables/*")]:
-        if path.relative_to(target).as_posix() in outdated:
-            path.unlink()
-    write_atomically(target / _INDEX, json.dumps(sorted(contents)).encode())
-    for name, content in contents.items():
-        write_atomically(target / name, content)

@@ -53,10 +53,8 @@ class Finished:
     @property
     def own_choice(self) -> dict[str, Any]:
         """The parameters that the model chose itself, apart from how long to train."""
-        chosen, length = (
-            json.loads(self.values.get("chosen") or "{}"),
-            self.values.get("best_epoch"),
-        )
+        chosen = json.loads(self.values.get("chosen") or "{}")
+        length = self.values.get("best_epoch")
         return {} if length is not None and [*chosen.values()] == [length] else chosen
 
     @property

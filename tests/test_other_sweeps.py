@@ -8,8 +8,8 @@ import pytest
 
 import harness
 from harness.errors import InputError
-from harness.reports.output import publish
 from harness.running.run import Run
+from harness.store.report_files import write_report
 from tests.builders import run_without_ray, write_sweep
 
 
@@ -19,11 +19,11 @@ def contents(folder):
 
 
 def first_run(tmp_path):
-    """With a report's files as `reports.output.publish` leaves them, and some of the user's."""
+    """With a report's files and some of the user's."""
     sweep, out = write_sweep(tmp_path, models=["popularity"]), tmp_path / "run"
     sweep.write_text(f"# Why we ran this.\n{sweep.read_text()}")
     run_without_ray(sweep, out)
-    publish({"report.pdf": b"old", "tables/main.tex": b"old"}, out / "report")
+    write_report(out, {"report.pdf": b"old", "tables/main.tex": b"old"})
     for name in ("notes.txt", "report/tables/mine.tex", ".draft.partial", ".lock"):
         (out / name).write_text("mine")
     return sweep, out

@@ -46,7 +46,7 @@ def summary(tmp_path, capsys, **keys):
 def test_the_summary_leads_with_the_selected_kind_and_labels_sampled_metrics(tmp_path, capsys):
     protocol = {"task": "ranking", "candidates": 20, "select": "full_hr@10", "metrics": "hr"}
     lines = summary(tmp_path, capsys, models=["popularity"], protocol=protocol)
-    assert "Means on synthetic, over 60 test users. Models were selected on full_hr@10." in lines
+    assert "Means on synthetic, over 60 test users." in lines  # it has nothing to select
     assert lines[lines.index("sampled") + 1] == "model fits full_hr@10 hr@10"
 
 
@@ -54,3 +54,4 @@ def test_a_fit_at_its_limit_is_still_improving_only_if_its_last_epoch_was_best(t
     models = [{"name": "gmf", "params": {"dim": 8, "lr": 1e-30}}]  # every epoch scores the same
     lines = summary(tmp_path, capsys, models=models, grid={"epochs": [1, 3]})
     assert "Fits that were still improving at their limit of epochs: 1." in lines
+    assert any("test users. Models were selected on" in line for line in lines)

@@ -1,4 +1,4 @@
-"""What both commands share: messages on standard error, and exit statuses."""
+"""What all commands share: messages on standard error, and exit statuses."""
 
 import logging
 import os

@@ -106,7 +106,8 @@ def _print_means(manifest: Manifest, data: DatasetRecord, ok: pd.DataFrame) -> N
         means = ["" if pd.isna(mean) else f"{mean:.4f}" for mean in fits.mean()]
         table.add_row(setting.model, *point, str(len(fits)), *means)
     users = f", over {ok['test_users'].max():,} test users" if len(ok) else ""
-    print(f"\nMeans on {data.name}{users}. Models were selected on {protocol.select}.")
+    selected = f" Models were selected on {protocol.select}."
+    print(f"\nMeans on {data.name}{users}.{selected * bool(ok[f'val_{protocol.select}'].count())}")
     if sampled:
         print(f"Sampled metrics rank among {protocol.negatives:,} negatives, not all the items.")
     _print_table(table)

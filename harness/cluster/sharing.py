@@ -64,9 +64,8 @@ class NodeCopy:
         # Byte 0 is locked by whoever writes, and byte 1 is shared by all who use the file.
         fcntl.lockf(self.file, fcntl.LOCK_SH, 1, 1)
         fcntl.lockf(self.file, fcntl.LOCK_EX, 1, 0)
-        if (written := self.file.seek(0, os.SEEK_END)) < len(
-            block
-        ):  # a writer may have been killed
+        written = self.file.seek(0, os.SEEK_END)
+        if written < len(block):  # a writer may have been killed
             self.file.write(block[written:])
             self.file.flush()
         fcntl.lockf(self.file, fcntl.LOCK_UN, 1, 0)

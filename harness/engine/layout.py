@@ -31,9 +31,7 @@ class Weights:
     banks: list[Tensor]
     dense: Tensor
     seed: int = 0  # that they were drawn from, and that keys the fit's dropout
-    own: dict[str, Tensor] = field(
-        default_factory=dict
-    )  # not learned, but drawn or set by each fit
+    own: dict[str, Tensor] = field(default_factory=dict)  # not learned, but set by each fit
 
 
 class Bank:

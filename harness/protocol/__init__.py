@@ -1,1 +1,1 @@
-"""The evaluation protocol: random streams, splits, candidates and metrics."""
+"""The evaluation protocol: random streams, splits, and the judges that score a model."""

@@ -75,14 +75,13 @@ def settle_protocol(protocol: Protocol, dataset: Dataset, name: str) -> tuple[Pr
 
 def _check_temporal(dataset: Dataset, protocol: Protocol, name: str) -> list[str]:
     rows, split = dataset.interactions, _split_in_time(dataset, protocol)
-    who = " of a user who has earlier rows and enough untouched items" * (
-        protocol.task == "ranking"
-    )
+    ranks = protocol.task == "ranking"
+    who = " of a user who has earlier rows and enough untouched items" * ranks
     for purpose, held in ("test", split.test), ("validation", split.validation):
         if not len(held):
             raise InputError(
                 f"{name}: the cut in time leaves no {purpose} row{who}. Set protocol.cut, "
-                f"{'lower protocol.candidates, ' * bool(who)}or use another split."
+                f"{'lower protocol.candidates, ' * ranks}or use another split."
             )
     cut = cast(int, protocol.cut)
     notes = [f"the {len(rows) - len(split.known):,} rows from time {cut} on are held out"]
@@ -93,7 +92,7 @@ def _check_temporal(dataset: Dataset, protocol: Protocol, name: str) -> list[str
         (new, "have no row before the cut"),
         (crowded, f"leave under {protocol.negatives} items untouched"),
     ):
-        if count and who:
+        if count and ranks:
             notes.append(f"{count:,} of their {len(late):,} users {reason}, and are not tested")
     return notes
 

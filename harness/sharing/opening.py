@@ -109,9 +109,8 @@ class OpenRun:
         temporal = protocol.split == "temporal"
         found = load_dataset(entry.relative_to(self.base), self.data_dir, temporal, cut)
         if found.fingerprint != record.fingerprint:
-            read = " or are read in another way by this version" * (
-                self.manifest.format_version < 2
-            )
+            older = self.manifest.format_version < 2
+            read = " or are read in another way by this version" * older
             raise InputError(
                 f"The data of {record.name} have changed since the run{read}. They had "
                 f"{record.interactions:,} interactions with the fingerprint {record.fingerprint}, "

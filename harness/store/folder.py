@@ -18,6 +18,7 @@ from harness.errors import InputError
 from harness.store import history
 from harness.store.manifest import FORMAT_VERSION, Manifest
 from harness.store.migration import upgrade_manifest
+from harness.store.report_files import remove_report
 from harness.store.result import FitResult
 from harness.store.table import as_row
 from harness.system.atomic import write_atomically
@@ -179,7 +180,7 @@ class RunFolder:
         """A report of other results is removed."""
         path, content = self.path / "results.parquet", results.to_parquet(index=False)
         if not path.is_file() or path.read_bytes() != content:
-            history.remove_report(self.path)
+            remove_report(self.path)
             write_atomically(path, content)
 
     def write_candidates(self, candidates: pd.DataFrame | None) -> None:

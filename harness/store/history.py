@@ -2,18 +2,17 @@
 
 import json
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
 from harness.config.sweep import Sweep
+from harness.store.report_files import remove_report, report_files
 from harness.system.atomic import write_atomically
 
 _HEADER = "# Written by recharness: the sweep of this folder's results, with any --set applied.\n"
 _ORIGINAL = "sweep.original.yaml"
-_REPORT_INDEX = ".files.json"
 
 
 class Source(NamedTuple):
@@ -58,7 +57,7 @@ def replace_sweep(
     if keep_last and (other_fits or other_text):
         numbers = [int(p.name) for p in folder.glob("earlier/*") if p.name.isdecimal()]
         earlier = folder / "earlier" / str(1 + max(numbers, default=0))
-        for old in filter(Path.is_file, [path, *texts, *tables, *_report_files(folder)]):
+        for old in filter(Path.is_file, [path, *texts, *tables, *report_files(folder)]):
             write_atomically(earlier / old.relative_to(folder), old.read_bytes())
     if other_fits:
         remove_report(folder)
@@ -67,25 +66,6 @@ def replace_sweep(
     write_atomically(path, manifest)  # first, since it is what makes this a run folder
     for place, content in texts.items():
         write_atomically(place, content)
-
-
-def remove_report(folder: Path) -> None:
-    """The files that the last report wrote, and none of the user's."""
-    for path in _report_files(folder):
-        path.unlink()
-    for emptied in folder / "report" / "tables", folder / "report":
-        with suppress(OSError):
-            emptied.rmdir()
-
-
-def _report_files(folder: Path) -> list[Path]:
-    """The PDF comes first and the index last, so that a removal can be taken up after a kill."""
-    report, listed = folder / "report", set()
-    with suppress(ValueError, TypeError):
-        listed = set(json.loads(_content(report / _REPORT_INDEX)))
-    files = [path for path in report.rglob("*") if path.relative_to(report).as_posix() in listed]
-    files = [report / "report.pdf", *files, report / _REPORT_INDEX]
-    return list(filter(Path.is_file, dict.fromkeys(files)))
 
 
 def _content(path: Path) -> bytes:

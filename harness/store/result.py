@@ -34,9 +34,8 @@ class FitResult:
     @property
     def kept(self) -> list[str]:
         """What it has of the things that a sweep may `keep`."""
-        return ["lists"] * ("lists.item" in self.arrays) + ["models"] * (
-            MODEL_CHECKSUM in self.values
-        )
+        has = {"lists": "lists.item" in self.arrays, "models": MODEL_CHECKSUM in self.values}
+        return [name for name in has if has[name]]
 
     def measure(self, columns: Iterable[Column]) -> dict[str, float]:
         evidence = self.evidence

@@ -9,30 +9,19 @@ import pandas as pd
 from harness.store.manifest import Manifest
 from harness.store.result import MODEL_CHECKSUM, FitResult
 
-_COUNTS: tuple[str, ...] = (
-    "best_epoch",
-    "parameter_count",
-    "train_rows",
-    "known_rows",
-    "test_rows",
-)
-_COUNTS += ("test_users", "cold_rows", "cold_users", "cold_items")
-_MEASURES = (*_COUNTS, "hit_epoch_cap", "still_improving", "device", "compiled", "train_seconds")
+_COUNTS = [
+    *("best_epoch", "parameter_count", "train_rows", "known_rows", "test_rows"),
+    *("test_users", "cold_rows", "cold_users", "cold_items"),
+]
+_MEASURES = [*_COUNTS, "hit_epoch_cap", "still_improving", "device", "compiled", "train_seconds"]
 _TYPES = {"repeat": "int64", "error": "string"}
 _TYPES |= dict.fromkeys(["hit_epoch_cap", "still_improving", "compiled"], "boolean")
-_KEYS = ("fit_id", "dataset", "model", "model_name", "repeat")
-RESERVED_COLUMNS = {*_KEYS, "status", "error", *_MEASURES, "rmse", "mae", "chosen", "node", "gpu"}
-"""No parameter can have one of these names."""
-RESERVED_COLUMNS |= {
-    "searched",
-    "search_id",
-    "candidate_id",
-    "number",
-    "kept",
-    "restarts",
-    "fallback",
+_KEYS = ["fit_id", "dataset", "model", "model_name", "repeat"]
+RESERVED_COLUMNS = {
+    *(*_KEYS, "status", "error", *_MEASURES, "rmse", "mae", "chosen", "kept", MODEL_CHECKSUM),
+    *("node", "gpu", "restarts", "fallback", "searched", "search_id", "candidate_id", "number"),
 }
-RESERVED_COLUMNS |= {MODEL_CHECKSUM}
+"""No parameter can have one of these names."""
 
 
 def as_row(result: FitResult, manifest: Manifest) -> dict[str, Any]:
