@@ -115,15 +115,17 @@ def _compile(
     across = ceil(vectors / ceil(vectors / registers.across))  # tiles of even widths
 
     def tile(builder: Any, a: _Matrix, b: _Matrix, out: _Matrix, height: int, width: int) -> None:
-        kinds = {j: ir.VectorType(real, min(length, width - j)) for j in range(0, width, length)}
+        # The last vector overlaps the one before it. A shorter one would cost registers of its own.
+        kind = ir.VectorType(real, min(length, width))
+        starts = [min(j, width - kind.count) for j in range(0, width, length)]
         sums = {
-            (i, j): cgutils.alloca_once_value(builder, kinds[j](None))
-            for i, j in product(range(height), kinds)
+            place: cgutils.alloca_once_value(builder, kind(None))
+            for place in product(range(height), starts)
         }
         for p, _ in _pieces(builder, k, 1):
-            column, row = a.corner(0, p), {j: b.load(p, j, kind) for j, kind in kinds.items()}
+            column, row = a.corner(0, p), {j: b.load(p, j, kind) for j in starts}
             for (i, j), total in sums.items():
-                factor = broadcast(builder, column.load(i, 0, real), kinds[j].count)
+                factor = broadcast(builder, column.load(i, 0, real), kind.count)
                 term = builder.fmul(factor, row[j], flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
         for (i, j), total in sums.items():
