@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 
 from harness.contract import History
 from harness.data.schema import Interactions
+from harness.kernels.softmax import softmax_in_place
 from harness.nn import Dropout, Linear, Sequences, SparseMatrix, softmax_loss
 
 LENGTHS = [1, 33, 4, 70, 32, 7]
@@ -99,6 +100,16 @@ def test_the_softmax_in_pieces_is_cross_entropy(device, count, dtype, tolerance)
     targets = torch.randint(4000, (count,), device=device)
     found = softmax_loss(queries, keys, targets, dtype=dtype)
     assert_alike(found, cross_entropy(queries @ keys.T, targets), [queries, keys], tolerance)
+
+
+@pytest.mark.parametrize("width", [1, 31, 32, 1001])
+def test_the_softmaxs_kernel_is_torchs_wherever_the_largest_logit_lies(width):
+    logits = 5 * torch.randn(width + 1, width, generator=torch.Generator().manual_seed(0))
+    logits.diagonal().add_(500)
+    logits[0, -1] = torch.nan
+    wanted = logits.double().softmax(1).float()
+    softmax_in_place(logits.numpy())
+    torch.testing.assert_close(logits, wanted, rtol=1e-5, atol=1e-30, equal_nan=True)
 
 
 def test_a_query_may_have_any_number_of_targets(device):

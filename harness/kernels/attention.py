@@ -12,23 +12,25 @@ from numpy import float32
 from harness.kernels.dropout import drop
 from harness.kernels.jit import jit
 from harness.kernels.simd import exp2, load, store
+from harness.kernels.small_matmul import AVX512, host_registers
 
 _BLOCK = 32
+_TILE = 32 if host_registers() == AVX512 else 16  # four rows of it take half of the registers
 _LOG2_E = 1.4426950408889634
 _kernel = jit(fastmath={"contract"})
 
 
 @_kernel
 def _add_product(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
-    """out += a @ b, in tiles of 4 × 32 that stay in registers. Only `a` may be strided."""
-    across = b.shape[1] // _BLOCK
+    """out += a @ b, in tiles that stay in registers. Only `a` may be strided."""
+    across = b.shape[1] // _TILE
     for i in range(0, len(a), 4):
         for j in range(across):
             at = i * across + j
-            s0, s1 = load(out, at, _BLOCK), load(out, at + across, _BLOCK)
-            s2, s3 = load(out, at + 2 * across, _BLOCK), load(out, at + 3 * across, _BLOCK)
+            s0, s1 = load(out, at, _TILE), load(out, at + across, _TILE)
+            s2, s3 = load(out, at + 2 * across, _TILE), load(out, at + 3 * across, _TILE)
             for k in range(a.shape[1]):
-                row = load(b, k * across + j, _BLOCK)
+                row = load(b, k * across + j, _TILE)
                 s0, s1 = s0 + a[i, k] * row, s1 + a[i + 1, k] * row
                 s2, s3 = s2 + a[i + 2, k] * row, s3 + a[i + 3, k] * row
             store(out, at, s0)

@@ -1,6 +1,6 @@
 """Matrix products through oneDNN, where that is the faster of torch's two libraries for a CPU.
 
-MKL, which `@` calls, leaves AVX-512 unused on AMD's processors, and takes twice as long there.
+MKL, which `@` calls, takes up to twice as long on AMD's processors.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn.functional import pad
 
 _ONEDNN = torch.backends.mkldnn.is_available() and (
-    torch.backends.cpu.get_cpu_capability() == "AVX512"
+    torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 )
 _LEAST_WORK = 1 << 22  # multiplications, below which the call costs more than it saves
 

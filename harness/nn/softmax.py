@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from harness.kernels.softmax import softmax_in_place
 from harness.nn.linear import product, with_round_height
 
 _LOGITS_ON_A_CPU, _LOGITS_ON_A_GPU = 1 << 20, 1 << 27
@@ -65,7 +66,10 @@ class _SoftmaxLoss(torch.autograd.Function):
             own = slice(bounds[n], bounds[n + 1])
             cells = owners[own] - n * height, targets[own]
             errors = product(piece, table.T)
-            torch.softmax(errors, 1, out=errors)
+            if errors.is_cpu and dtype == torch.float32:
+                softmax_in_place(errors.numpy())
+            else:
+                torch.softmax(errors, 1, out=errors)
             chances.append(errors[cells])
             if sizes is not None:
                 errors *= sizes[n * height :][: len(piece), None]
@@ -74,7 +78,7 @@ class _SoftmaxLoss(torch.autograd.Function):
             of_keys += product(piece.T, errors)
             del errors  # so that the next piece gets the same memory
         ctx.save_for_backward(torch.cat(of_queries)[:count].to(queries.dtype), of_keys.T)
-        # The floor caps a target's term at 87 in float32. The gradients do not go through it.
+        # The floor keeps the value finite. The gradients do not go through it.
         floor = torch.finfo(queries.dtype).tiny
         return -torch.cat(chances).to(queries.dtype).clamp(min=floor).log().sum() / count
 
