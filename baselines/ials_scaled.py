@@ -42,9 +42,14 @@ class IALSScaled(Factorisation):
             rng.normal(0, 0.1 / np.sqrt(dim), (count, dim)).astype(np.float32)
             for count in by_user.shape
         )
+        before = self.users, self.items
         for done in range(self.params.iterations):
-            self.users = self._solve(by_user, self.items, self.users, by_item)
-            self.items = self._solve(by_item, self.users, self.items, by_user)
+            # A round moves the vectors much as the last one did, so the solver starts further on.
+            now, share = (self.users, self.items), max(0, done - 2) / max(1, done)
+            users, items = (x + share * (x - old) for x, old in zip(now, before, strict=True))
+            self.users = self._solve(by_user, self.items, users, by_item)
+            self.items = self._solve(by_item, self.users, items, by_user)
+            before = now
             self.context.progress(done + 1)
 
     def _solve(
