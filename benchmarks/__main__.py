@@ -29,6 +29,7 @@ BY_NAME = {
     "forecast": "the time that --dry-run gives, beside three real runs",
     "workers": "a worker's memory over many fits",
     "collapse": "how often tower models and default search spaces collapse",
+    "searches": "the baselines' searches beside the same candidates in irspack",
     "peer_study": "a whole tuned study beside the same candidates in RecBole",
     "recbole_quality": "multvae, gru4rec and bpr beside RecBole's, in quality",
     "report": "the report of a large run",

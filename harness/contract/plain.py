@@ -55,7 +55,8 @@ class PlainModel(Model, ABC):
     def history(self, train: Interactions) -> History:
         """Every user's rows of `train`, in the order in which scoring will get them."""
         users = np.arange(len(self.schema.users), dtype=np.int32)
-        return History(users, len(self.schema.items), lambda: train.take(self.context.order(train)))
+        order, items = self.context.order, len(self.schema.items)
+        return History(users, items, lambda: train.take(order(train)), lambda: train)
 
     def select(self, train: Interactions, validate: Validate) -> Selection | None:
         """Choose what is left open, before the last `fit`.

@@ -8,6 +8,8 @@ from scipy.sparse import csr_array
 
 from harness.data.schema import Interactions
 
+Fetch = Callable[[], Interactions]
+
 
 def by_time(rows: Interactions) -> np.ndarray:
     """The positions of `rows` by user and then time, for a model that is used by itself."""
@@ -22,10 +24,11 @@ class History:
     """
 
     def __init__(
-        self, users: np.ndarray, item_count: int, rows: Callable[[], Interactions]
+        self, users: np.ndarray, item_count: int, rows: Fetch, by_item: Fetch | None = None
     ) -> None:
+        """`by_item` gives the same rows by user and item, which spares `matrix` two sorts."""
         self.users, self.item_count = users.copy(), item_count
-        self._ascending, self._fetch = users, rows
+        self._ascending, self._fetch, self._by_item = users, rows, by_item
 
     def __len__(self) -> int:
         return len(self.users)
@@ -56,6 +59,8 @@ class History:
 
     def matrix(self) -> csr_array:
         """The binary float32 matrix (users, items), with sorted 32-bit indices."""
+        if self._by_item:
+            return History(self._ascending, self.item_count, self._by_item).matrix()
         parts = (
             np.ones(len(self.items), np.float32),
             self.items.copy(),

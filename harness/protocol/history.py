@@ -43,4 +43,4 @@ class Histories:
         def fetch() -> Interactions:
             return self.rows.take(self._order[self.places(users)[1]])
 
-        return History(users, self.item_count, fetch)
+        return History(users, self.item_count, fetch, lambda: self.rows.take(self.places(users)[1]))
