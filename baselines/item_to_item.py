@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from harness.contract import History, PlainModel
 from harness.data.schema import Interactions, Schema
+from harness.kernels.cooccurrence import cooccurrence_bytes
 from harness.kernels.sparse import dense_product, product_cost, transposed
 
 
@@ -17,7 +18,11 @@ class ItemToItem(PlainModel):
     @classmethod
     def memory(cls, params: Any, schema: Schema, interactions: int) -> float:
         items = len(schema.items)
-        return 32 * items * min(params.neighbours, items) + 48 * interactions
+        return (
+            32 * items * min(params.neighbours, items)
+            + cooccurrence_bytes(items)
+            + 48 * interactions
+        )
 
     @classmethod
     def row_cost(cls, params: Any, schema: Schema, interactions: int) -> float:

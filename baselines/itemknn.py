@@ -4,8 +4,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from harness.baselines.item_to_item import ItemToItem
-from harness.baselines.knn import SPACE, KNNParams, similarities, squared_lengths, weighted
-from harness.kernels.sparse import top_of_rows, transposed
+from harness.baselines.knn import SPACE, KNNParams, similarities, weights
+from harness.kernels.cooccurrence import cooccurrences
+from harness.kernels.sparse import top_of_rows
 
 
 class ItemKNN(ItemToItem):
@@ -13,7 +14,7 @@ class ItemKNN(ItemToItem):
     space = SPACE
 
     def columns(self, seen: csr_array, rng: np.random.Generator) -> csr_array:
-        by_user = weighted(seen, seen.sum(0), self.params.weighting)
-        by_item, own = transposed(by_user), np.arange(seen.shape[1])
-        blocks = similarities(self.params, by_item, by_user, squared_lengths(by_item), own)
+        idf, tf = weights(seen, seen.sum(0), self.params.weighting)
+        squares = (idf**2 @ seen * tf**2).astype(np.float32)
+        blocks = similarities(self.params, cooccurrences(seen, idf**2, tf, tf), squares, squares)
         return top_of_rows(blocks, self.params.neighbours, rng)

@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 
 from harness.baselines.item_to_item import ItemToItem
 from harness.contract import Params, Range
-from harness.kernels.sparse import inverse_power, product_blocks, scaled, top_of_rows, transposed
+from harness.kernels.cooccurrence import cooccurrences
+from harness.kernels.sparse import inverse_power, scaled, top_of_rows, transposed
 
 
 class RP3BetaParams(Params):
@@ -31,12 +32,13 @@ class RP3Beta(ItemToItem):
     }
 
     def columns(self, seen: csr_array, rng: np.random.Generator) -> csr_array:
-        params, activity, popularity = self.params, seen.sum(1), seen.sum(0)
-        to_users = scaled(transposed(seen), rows=inverse_power(popularity, params.power))
-        to_items = scaled(
-            seen, inverse_power(activity, params.power), inverse_power(popularity, params.beta)
+        params, popularity = self.params, seen.sum(0)
+        walks = cooccurrences(
+            seen,
+            users=inverse_power(seen.sum(1), params.power),
+            left=inverse_power(popularity, params.power),
+            right=inverse_power(popularity, params.beta),
         )
-        walks = product_blocks(to_users, to_items, skipped=np.arange(len(popularity)))
         weights = top_of_rows((block for _, block in walks), params.neighbours, rng)
         if params.normalise:
             weights = scaled(weights, rows=inverse_power(weights.sum(1), 1))

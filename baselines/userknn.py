@@ -5,13 +5,22 @@ their items to every history that reaches it. For the training rows themselves t
 all that tie for the last place.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from harness.baselines.knn import SPACE, KNNParams, similarities, squared_lengths, weighted
+from harness.baselines.knn import SPACE, KNNParams, similarities, weights
 from harness.contract import History, PlainModel
 from harness.data.schema import Interactions, Schema
-from harness.kernels.sparse import dense_product, last_of_top, product_cost, transposed
+from harness.kernels.sparse import (
+    dense_product,
+    last_of_top,
+    product_blocks,
+    product_cost,
+    scaled,
+    transposed,
+)
 
 
 class UserKNN(PlainModel):
@@ -35,17 +44,24 @@ class UserKNN(PlainModel):
         everyone = self.history(train)
         self.seen = everyone.matrix()
         self.item_counts = self.seen.sum(0)
-        rows = self._weighted(self.seen)
-        self.by_item, self.squares = transposed(rows), squared_lengths(rows)
-        blocks = similarities(self.params, rows, self.by_item, self.squares, everyone.users)
+        rows, self.squares = self._weighted(self.seen)
+        self.by_item = transposed(rows)
+        blocks = self._similarities(everyone)
         self.bars = np.concatenate([last_of_top(s, self.params.neighbours) for s in blocks])
 
-    def _weighted(self, seen: csr_array) -> csr_array:
-        return weighted(seen, self.item_counts, self.params.weighting)
+    def _weighted(self, seen: csr_array) -> tuple[csr_array, np.ndarray]:
+        """The rows, and their squared lengths."""
+        rows = scaled(seen, *weights(seen, self.item_counts, self.params.weighting))
+        return rows, rows.power(2).sum(1, float).astype(np.float32)
+
+    def _similarities(self, history: History) -> Iterator[csr_array]:
+        rows, squares = self._weighted(history.matrix())
+        products = product_blocks(rows, self.by_item, skipped=history.users)
+        return similarities(self.params, products, squares, self.squares)
 
     def score_catalogue(self, history: History) -> np.ndarray:
-        rows, kept = self._weighted(history.matrix()), []
-        for block in similarities(self.params, rows, self.by_item, self.squares, history.users):
+        kept = []
+        for block in self._similarities(history):
             block.data *= block.data >= self.bars.take(block.indices)
             block.eliminate_zeros()
             kept.append(block)

@@ -1,4 +1,4 @@
-"""A baseline's whole search beside irspack's, on one core: python -m benchmarks.searches [MODEL ...]
+"""Whole searches beside irspack's, on one core: python -m benchmarks.searches [MODEL ...]
 
 The first run installs irspack from PyPI, into an environment of its own in the cache folder.
 """

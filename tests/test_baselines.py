@@ -6,10 +6,11 @@ Each is fitted to X and asked about longer histories H, as at a test without a r
 import numpy as np
 import pytest
 import torch
+from scipy.sparse import csr_array
 
 from harness.contract import Context, Factors, History
 from harness.data.schema import Interactions, Schema, Side
-from harness.kernels import elastic_net, ridge, sparse, sparse_dense
+from harness.kernels import cooccurrence, elastic_net, ridge, sparse, sparse_dense
 from harness.planning.registry import find_model
 from tests.builders import make_fit, results_of, synthetic
 from tests.test_adam import needs_gpu
@@ -32,6 +33,7 @@ H = np.maximum(X, np.eye(*X.shape, 9))
 def small_blocks(monkeypatch):
     monkeypatch.setattr(sparse, "_ENTRIES_AT_ONCE", 100)
     monkeypatch.setattr(elastic_net, "_ENTRIES_AT_ONCE", 100)
+    monkeypatch.setattr(cooccurrence, "_CELLS_AT_ONCE", 500)
     monkeypatch.setattr(sparse_dense, "_LANES", 7)
     monkeypatch.setattr(ridge, "_TILE", 16)
 
@@ -69,6 +71,19 @@ def assert_keeps_the_top_of_each_column(model, whole, share=1e-5):
     assert_close(kept, np.where(kept > 0, whole, 0), share)
     assert_close(np.sort(kept, axis=0)[-count:], np.sort(whole, axis=0)[-count:], share)
     assert_close(scores(model), H @ kept)
+
+
+@pytest.mark.parametrize("most_cells", [0, 60**2])
+def test_cooccurrences_are_the_weighted_product_whether_it_is_held_whole_or_not(
+    monkeypatch, most_cells
+):
+    monkeypatch.setattr(cooccurrence, "_MOST_CELLS", most_cells)
+    rng, found = np.random.default_rng(0), np.full((60, 60), np.nan)
+    users, left, right = (rng.uniform(-0.2, 1, size).clip(0) for size in (40, 60, 60))
+    for rows, block in cooccurrence.cooccurrences(csr_array(X), users, left, right):
+        found[rows] = block.toarray()
+        assert block.data.all()
+    assert_close(found, left[:, None] * (X.T * users @ X) * right * (1 - np.eye(60)))
 
 
 def test_popularity():

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
+from harness.kernels.cooccurrence import cooccurrences
 from harness.kernels.jit import inline, jit
-from harness.kernels.sparse import from_parts, product_blocks, rows_of, transposed
+from harness.kernels.sparse import from_parts, rows_of
 
 _ENTRIES_AT_ONCE = 1 << 18
 _TOLERANCE = 2e-4  # of the largest first step
@@ -18,13 +19,13 @@ Gram = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 def _gram(x: csr_array) -> Gram:
     """XᵀX without its diagonal. A row that may be half full is kept whole, and added as vectors."""
-    by_column, width = transposed(x), x.shape[1]
-    terms = (by_column @ np.diff(x.indptr)).astype(np.int64)  # as many entries as a row can have
+    width = x.shape[1]
+    terms = (np.diff(x.indptr) @ x).astype(np.int64)  # as many entries as a row can have
     whole = 2 * terms >= width
     values = np.zeros(np.where(whole, width, terms).sum(), np.float32)
     columns = np.empty(terms[~whole].sum(), np.uint32)
     starts, listed = np.zeros((2, width + 1), np.int64)
-    for rows, block in product_blocks(by_column, x, np.arange(width)):
+    for rows, block in cooccurrences(x, np.ones(x.shape[0]), np.ones(width), np.ones(width)):
         ends, row, sizes = (
             slice(rows.start + 1, rows.stop + 1),
             rows_of(block),

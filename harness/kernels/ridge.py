@@ -32,7 +32,7 @@ def _invert_with_lapack(matrix: Tensor) -> bool:
     factor, failed = lapack.spotrf(matrix.numpy().T, lower=True, clean=False, overwrite_a=True)
     if not failed:
         lapack.spotri(factor, lower=True, overwrite_c=True)
-        _mirror(matrix.numpy())
+        mirror(matrix.numpy())
     return not failed
 
 
@@ -45,7 +45,7 @@ def _invert_with_torch(matrix: Tensor) -> bool:
     return not failed
 
 
-def _mirror(matrix: np.ndarray) -> None:
+def mirror(matrix: np.ndarray) -> None:
     """Copies the upper triangle to the lower, in tiles that stay in the cache."""
     tiles = [slice(start, start + _TILE) for start in range(0, len(matrix), _TILE)]
     for n, rows in enumerate(tiles):
