@@ -19,7 +19,7 @@ DEFAULT = {
     "phases": "where a whole run's time goes",
     "ranking": "a factor model's full test beside its bare matrix product",
     "loop": "sequence and graph models beside plain PyTorch",
-    "gpu": "the engine beside plain loops on a GPU; by default only where there is one",
+    "gpu": "sweeps beside plain loops on a GPU; by default only where there is one",
 }
 BY_NAME = {
     "overhead": "what the harness adds to a fit",

@@ -1,145 +1,152 @@
-"""The engine beside plain loops that share one GPU.
+"""Sweeps on one GPU, beside plain loops that share it: python -m benchmarks.gpu [PART ...]"""
 
-The plain loops are processes, as fractional-GPU trials would be, and get their batches ready-made.
-The engine trains a sweep's repeats as one cohort, and its time includes shuffling and drawing
-negatives. Compiling and evaluation count for neither.
-"""
+import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-import multiprocessing
-import os
-from collections.abc import Iterator, Sequence
-from itertools import count, product
-from multiprocessing.connection import Connection
-from time import perf_counter
+import pandas as pd
 
-import numpy as np
-import torch
+import harness
+from benchmarks import gpu_rivals
+from benchmarks.commands import time_command, write_sweep
+from benchmarks.machine import become_a_worker
+from benchmarks.markdown import at_least, print_section, print_table, print_text, under
+from benchmarks.sharing import pooled
+from harness.contract import StackedModel
+from harness.planning.registry import find_model
+from harness.system.cards import try_cards
 
-from benchmarks.contenders import measure
-from benchmarks.markdown import at_least, print_section, print_table, print_text
-from benchmarks.plain_loop import PlainLoop
-from harness.engine.batches import Batches, Block
-from harness.engine.layout import Layout
-from harness.engine.trained import Trained
-from harness.fitting.outcomes import make_judge
-from harness.fitting.stacked import make_stack
-from harness.fitting.trial import WORKER_ENVIRONMENT, run_trial
-from harness.planning.trials import Cohort, Trial
-from harness.running.run import Run
-from harness.store.result import FitResult
-
-MODELS = "gmf", "ifdnamf"
-LOOPS = 1, 4, 16
-TARGET = 100
-SECONDS = 1.5  # for each number of loops
-REPEATS, EPOCHS = 20, 3
-EQUAL_STEPS = 1000  # after which quality is compared
-CARD = torch.device("cuda")
+METHOD = (
+    "Each sweep is the whole command, with Ray and `--no-report`. Its rate is its rows over the "
+    "sum of its fits' training times, which include drawing the batches and leave out compiling "
+    "and evaluation. The plain loops are processes that share the device, as fractional-GPU "
+    "trials would, and are timed for a few seconds once all have warmed up. Those of `gmf` and "
+    "`ifdnamf` get their batches ready-made."
+)
+VALIDATION_PERCENT = 10
+_TINY = {"name": "synthetic", "generator": {"users": 200, "items": 150, "interactions": 3000}}
 
 
-class Case:
-    """One model on ML-1M at its defaults, with the first repeat's split and first batches."""
-
-    def __init__(self, model: str) -> None:
-        keys = {"datasets": ["ml-1m"], "models": [model], "repeats": REPEATS}
-        self.plan = Run.prepare("ranking", None, None, keys | {"params.epochs": EPOCHS}, False).plan
-        fit, (dataset,) = self.plan.fits[0], self.plan.datasets.values()
-        self.judge = make_judge(fit, dataset)
-        self.layout = Layout(fit.recipe.model, fit.recipe.params, dataset.schema, CARD)
-        self.start = self.layout.initial_weights(0)
-        block = next(Batches(self.layout, self.judge.split.train, 0).epoch())
-        self.block = Block(*(column[:EQUAL_STEPS] for column in block))
-        self.batches = list(zip(*self.block[:3], strict=True))
-
-    def hit_rate(self, scorer: Trained) -> float:
-        return measure(self.judge, scorer)["hr@10"]
-
-    def quality(self) -> tuple[float, float]:
-        """HR@10 of the plain loop and of the engine, after the same batches."""
-        loop, stack = PlainLoop(self.layout, self.start), make_stack(self.layout, compiled=True)
-        stack.start([self.start], [self.layout.params.lr], [self.layout.params.l2])
-        for batch in self.batches:
-            loop.step(*batch)
-        stack.run(Block(*(column.unsqueeze(1) for column in self.block)))
-        return self.hit_rate(loop.scorer()), self.hit_rate(Trained(self.layout, stack.weights(0)))
-
-    def sweep(self) -> dict[str, float]:
-        """The mean of each figure over the cohort's fits."""
-        trial = Trial("cuda", (Cohort(tuple(self.plan.fits), compile=True),))
-        results = [e for e in run_trial(trial, self.plan.datasets) if isinstance(e, FitResult)]
-        fits = [r.values | r.measure([self.judge.protocol.find("hr@10")]) for r in results]
-        names = "train_rows", "train_seconds", "validation_seconds", "hr@10"
-        return {name: float(np.mean([fit[name] for fit in fits])) for name in names}
+@dataclass(frozen=True)
+class Part:
+    model: str
+    dataset: str
+    metric: str
+    params: dict[str, Any] = field(default_factory=dict)
+    protocol: dict[str, Any] = field(default_factory=dict)
+    target: float | None = None  # against the plain loops. Without one, none are run
 
 
-def _plain_worker(orders: Connection) -> None:
-    """For each (model, fused) that it is sent, trains for a while and answers with its rate."""
-    cases = {model: Case(model) for model in MODELS}
-    loops = {}
-    for model, case in cases.items():
-        for fused in False, True:
-            loops[model, fused] = PlainLoop(case.layout, case.start, fused=fused)
-            for batch in case.batches[:5]:
-                loops[model, fused].step(*batch).item()
-    orders.send(None)
-    while order := orders.recv():
-        batches, began = cases[order[0]].batches, perf_counter()
-        for step in count(1):
-            loss = loops[order].step(*batches[step % len(batches)])
-            if perf_counter() - began > SECONDS:
-                break
-        loss.item()
-        orders.send(step * len(batches[0][0]) / (perf_counter() - began))
+_FULL = {"candidates": "all", "k": [10, 20], "metrics": ["recall", "ndcg"], "refit": False}
+_SASREC = {"dropout": 0.1, "epochs": 10, "patience": None}
+_LIGHTGCN = {"epochs": 5, "patience": None}
+PARTS = {
+    "sasrec": Part("sasrec", "sasrec-ml-1m", "full_ndcg@10", _SASREC, _FULL, target=5),
+    "lightgcn": Part("lightgcn", "gowalla", "full_recall@20", _LIGHTGCN, _FULL, target=5),
+    "ifdnamf": Part("ifdnamf", "ml-1m", "hr@10", {"epochs": 3}, target=250),
+    "gmf": Part("gmf", "ml-1m", "hr@10", {"epochs": 3}, target=100),
+    "validation": Part("gmf", "ml-1m", "hr@10"),
+}
 
 
-def _together(pipes: list[Connection], order: tuple[str, bool]) -> float:
-    for pipe in pipes:
-        pipe.send(order)
-    return sum(pipe.recv() for pipe in pipes)
+class Measurement:
+    """Targets are set for a GPU, and for the full size."""
 
+    def __init__(self, part: Part, device: str, quick: bool) -> None:
+        self.part, self.device, self.quick = part, device, quick
+        self.judged = device == "cuda" and not quick
+        self.stacks = issubclass(find_model(part.model), StackedModel)
+        self.loops, self.seconds = ((1, 2), 0.2) if quick else ((1, 2, 4, 8, 16), 3)
 
-def _rows(
-    model: str, rate: float, hits: Sequence[float], pipes: list[Connection]
-) -> Iterator[dict]:
-    quality = f"HR@10 at step {EQUAL_STEPS:,}"
-    yield {
-        "Model": f"`{model}`",
-        "Trained by": "the engine",
-        "M rows/s": f"{rate / 1e6:.1f}",
-        quality: f"{hits[1]:.4f}",
-    } | dict.fromkeys(["Ratio", "Target"], "")
-    for fused, loops in product((False, True), LOOPS):
-        plain = _together(pipes[:loops], (model, fused))
+    def sweep(self) -> dict[str, Any]:
+        part, on_gpu = self.part, self.device == "cuda"
+        params = part.params | ({"epochs": 2} if self.quick else {})
+        return {
+            "datasets": [_TINY if self.quick else part.dataset],
+            "models": [{"name": part.model, "params": params}],
+            "protocol": part.protocol,
+            "repeats": 2 if self.quick else 20,
+            "resources": {"gpus": 1, "compile": True} if on_gpu else {"cpus": 1, "gpus": 0},
+        }
+
+    def run(self) -> None:
+        with TemporaryDirectory() as name:
+            arguments = write_sweep(Path(name), **self.sweep())
+            seconds = time_command(*arguments, "--no-report").seconds
+            results = harness.load_results(Path(name, "run")).sort_values("repeat")
+            if (used := set(results["device"])) != {self.device}:
+                raise SystemExit(f"The sweep ran on {used}, and not on {self.device}.")
+            self._describe(results, seconds)
+            if self.part.target:
+                self._compare(arguments[0], results)
+            else:
+                print_table([self._validation(results)])
+
+    def _describe(self, results: pd.DataFrame, seconds: float) -> None:
+        first, scores = results.iloc[0], results[self.part.metric]
+        print_text(
+            f"`{first['model']}` on {first['dataset']}, with `epochs` {first['epochs']}, on "
+            f"{first['hardware']}. The command took {seconds:.0f} s, of which "
+            f"{results['train_seconds'].sum():.1f} s were training. Its {len(results)} repeats "
+            f"have a mean {self.part.metric} of {scores.mean():.4f} (σ {scores.std():.4f}), and "
+            f"the first has {scores.iloc[0]:.4f}."
+        )
+
+    def _validation(self, results: pd.DataFrame) -> dict[str, str]:
+        train, validation = results[["train_seconds", "validation_seconds"]].mean()
+        share = under(100 * validation / (train + validation), VALIDATION_PERCENT, "%")
+        times = {"A fit's training, s": f"{train:.3f}", "Its validation, s": f"{validation:.3f}"}
+        return times | share | ({} if self.judged else {"Target": ""})
+
+    def _compare(self, sweep: str, results: pd.DataFrame) -> None:
+        ours = results["train_rows"].sum() / results["train_seconds"].sum()
+        kinds = (False, True) if self.stacks else (True,)
+        ways = [(loops, fused) for loops in reversed(self.loops) for fused in kinds]
+        with pooled(max(self.loops)) as sharers:  # the most come first, and all load at once
+            rates = {
+                (loops, fused): sharers.total(
+                    loops, gpu_rivals.rate, sweep, self.device, fused, self.seconds
+                )
+                for loops, fused in ways
+            }
+            print_table(self.rows(ours, rates))
+            tested = sharers.pool.submit(gpu_rivals.quality, sweep, self.device, self.part.metric)
+            print_text(tested.result())
+
+    def rows(self, ours: float, rates: dict[tuple[int, bool], float]) -> Iterator[dict[str, str]]:
+        """A stacked model's target is against 16 loops with the default Adam, others' the best."""
+        rival = (max(self.loops), False) if self.stacks else max(rates, key=lambda way: rates[way])
         yield {
-            "Trained by": f"{loops} plain loop{'s' * (loops > 1)}{', fused Adam' * fused}",
-            "M rows/s": f"{plain / 1e6:.3f}",
-            quality: f"{hits[0]:.4f}" * (loops == 1 and not fused),
-        } | at_least(rate / plain, TARGET if loops == max(LOOPS) and not fused else None)
+            "Trained by": "The sweep",
+            "M rows/s": f"{ours / 1e6:.3f}",
+            "Ratio": "",
+            "Target": "",
+        }
+        for (loops, fused), rate in sorted(rates.items(), key=lambda entry: entry[0][::-1]):
+            target = self.part.target if self.judged and (loops, fused) == rival else None
+            yield {
+                "Trained by": f"{loops} plain loop{'s' * (loops > 1)}{', fused Adam' * fused}",
+                "M rows/s": f"{rate / 1e6:.3f}",
+            } | at_least(ours / rate, target)
 
 
 def main() -> None:
-    os.environ |= WORKER_ENVIRONMENT
-    context, pipes = multiprocessing.get_context("spawn"), []
-    for _ in range(max(LOOPS)):
-        ours, theirs = context.Pipe()
-        context.Process(target=_plain_worker, args=(theirs,), daemon=True).start()
-        pipes.append(ours)
-    cases = {model: Case(model) for model in MODELS}
-    hits = {model: case.quality() for model, case in cases.items()}
-    for pipe in pipes:
-        pipe.recv()
-
-    print_section(f"On one {torch.cuda.get_device_name()}", __doc__.split("\n\n")[1])
-    for model, case in cases.items():
-        mean = case.sweep()
-        print_table(_rows(model, mean["train_rows"] / mean["train_seconds"], hits[model], pipes))
-        evaluating = mean["validation_seconds"]
-        print_text(
-            f"After {EPOCHS} epochs and a refit, {REPEATS} fits have HR@10 {mean['hr@10']:.4f}. "
-            f"Validation took {evaluating / (evaluating + mean['train_seconds']):.1%} of a fit."
-        )
-    for pipe in pipes:
-        pipe.send(None)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--quick", action="store_true", help="a trial run, on tiny generated data")
+    options = parser.parse_args()
+    if unknown := [name for name in options.parts if name not in PARTS]:
+        parser.error(f"unknown part '{unknown[0]}'. Choose from {', '.join(PARTS)}.")
+    become_a_worker()
+    if options.device == "cuda" and all(card.problem for card in try_cards()):
+        raise SystemExit("There is no usable GPU, so these figures stay unmeasured.")
+    print_section("On one GPU" if options.device == "cuda" else "On a CPU, as a trial", METHOD)
+    for name in options.parts or PARTS:
+        Measurement(PARTS[name], options.device, options.quick).run()
 
 
 if __name__ == "__main__":

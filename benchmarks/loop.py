@@ -35,7 +35,7 @@ class PlainSASRec(SASRec):
     def forward(self, batch: Sequences) -> Tensor:
         x = self.items(batch.items) * self.params.dim**0.5 + self.positions(batch.positions)
         x = self.dropout(batch.pad(x))
-        mask = nn.Transformer.generate_square_subsequent_mask(x.shape[1])
+        mask = nn.Transformer.generate_square_subsequent_mask(x.shape[1], x.device)
         return self.norm(batch.unpad(self.blocks(x, mask, is_causal=True)))
 
     def loss(self, batch: Sequences) -> Tensor:
@@ -51,9 +51,8 @@ class PlainLightGCN(LightGCN):
         super().__init__(*arguments)
         edges = self.graph.matrix.tocoo()
         cells = torch.stack([torch.from_numpy(part) for part in edges.coords])
-        self.edges = torch.sparse_coo_tensor(
-            cells, edges.data, edges.shape, check_invariants=True
-        ).coalesce()
+        graph = torch.sparse_coo_tensor(cells, edges.data, edges.shape, check_invariants=True)
+        self.edges = nn.Buffer(graph.coalesce(), persistent=False)
 
     def forward(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
         layers = [self.nodes.weight]
@@ -65,23 +64,32 @@ class PlainLightGCN(LightGCN):
 PLAIN = {SASRec: PlainSASRec, LightGCN: PlainLightGCN}
 
 
-def rate(kind: type[TorchModel], params: Any, fit: PlainFit, seconds: float) -> float:
-    """Targets a second, batching included, after three steps that are not timed."""
-    looped, train = fit.build(params), fit.judge.split.train
-    assert isinstance(looped, Looped)
-    history = looped.history(train)
-    model = kind(params, looped.schema, history)
-    feed = Feed(kind.feed, params, looped.schema, train, history, looped.context)
-    optimiser = torch.optim.AdamW(model.parameters(), params.lr, fused=True)
+class Stepper:
+    """An ordinary training loop for `kind`, on a fit's batches and device."""
 
-    def steps() -> Iterator[int]:
-        for batch in chain.from_iterable(repeat(feed)):
-            optimiser.zero_grad()
-            model.loss(batch).backward()
-            optimiser.step()
+    def __init__(self, kind: type[TorchModel], params: Any, fit: PlainFit) -> None:
+        looped, train = fit.build(params), fit.judge.split.train
+        assert isinstance(looped, Looped)
+        history, self.scorer = looped.history(train), looped
+        torch.manual_seed(looped.context.seed)
+        looped.module = kind(params, looped.schema, history).to(fit.device)
+        self.feed = Feed(kind.feed, params, looped.schema, train, history, looped.context)
+        self.optimiser = torch.optim.AdamW(
+            looped.module.parameters(), params.lr, weight_decay=params.weight_decay, fused=True
+        )
+
+    def steps(self) -> Iterator[int]:
+        """Epoch after epoch. Each step gives its number of targets."""
+        for batch in chain.from_iterable(repeat(self.feed)):
+            self.optimiser.zero_grad()
+            self.scorer.module.loss(batch).backward()
+            self.optimiser.step()
             yield len(batch.items)
 
-    sum(islice(running := steps(), 3))
+
+def rate(kind: type[TorchModel], params: Any, fit: PlainFit, seconds: float) -> float:
+    """Targets a second, batching included, after three steps that are not timed."""
+    sum(islice(running := Stepper(kind, params, fit).steps(), 3))
     began, targets = perf_counter(), 0
     while (elapsed := perf_counter() - began) < seconds:
         targets += next(running)

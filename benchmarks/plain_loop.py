@@ -45,7 +45,8 @@ class PlainLoop:
         self, layout: Layout, start: Weights, epsilon: float = 1e-8, fused: bool = False
     ) -> None:
         self.layout = layout
-        self.model = layout.model(layout.params, layout.schema).to(layout.like)
+        self.model = layout.model(layout.params, layout.schema)
+        self.model.to(layout.like.device, layout.like.dtype)
         self.model.train(layout.dropping)  # dropout at a rate of 0 must not slow it
         nn.utils.vector_to_parameters(start.dense.clone(), self.model.parameters())
         rows = {}

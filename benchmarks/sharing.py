@@ -1,11 +1,14 @@
-"""Times several processes that train at the same moment on the same cores."""
+"""Times several processes that train at the same moment, on the same cores or the same GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from math import nan
 from multiprocessing import get_context
-from threading import Barrier
+from multiprocessing.managers import SyncManager
+from threading import Barrier, BrokenBarrierError
+from typing import Any
 
 import torch
 
@@ -18,18 +21,18 @@ PLAIN_WAYS = [(1, CORES), (CORES, 1), (2 * CORES, 1)]
 """The ways to share the cores: processes, and threads in each."""
 
 _task = cache(Task)
-_SET_UP_SECONDS = 600
+
+Start = Callable[[], object]
+"""Waits until all the processes are ready."""
 
 
-def _rate(
-    model: str, shape: Shape, kind: str, threads: int, seconds: float, start: Barrier
-) -> float:
+def _rate(model: str, shape: Shape, kind: str, threads: int, seconds: float, start: Start) -> float:
     torch.set_num_threads(threads)
     contender = make_contender(kind, _task(model, shape))
     if kind != ENGINE:  # which has warmed up by compiling
         contender.take_turn()
     rows, spent = contender.rows, contender.seconds
-    start.wait(_SET_UP_SECONDS)
+    start()
     while contender.seconds - spent < seconds and contender.take_turn():
         pass
     if kind == ENGINE:
@@ -37,27 +40,44 @@ def _rate(
     return (contender.rows - rows) / (contender.seconds - spent)
 
 
+def _join(barrier: Barrier, work: Callable[..., float], *arguments: Any) -> float:
+    try:
+        return work(*arguments, barrier.wait)
+    except BrokenBarrierError:  # by another process, whose own error is the one to show
+        return nan
+    except Exception:
+        barrier.abort()
+        raise
+
+
 class Sharers:
-    def __init__(self, pool: ProcessPoolExecutor, barriers: dict[int, Barrier]) -> None:
-        self.pool, self.barriers = pool, barriers
+    def __init__(self, pool: ProcessPoolExecutor, manager: SyncManager) -> None:
+        self.pool, self.manager = pool, manager
+
+    def total(self, processes: int, work: Callable[..., float], *arguments: Any) -> float:
+        """The sum of `work(*arguments, start)` over so many processes."""
+        barrier = self.manager.Barrier(processes)
+        rates = [self.pool.submit(_join, barrier, work, *arguments) for _ in range(processes)]
+        return sum(rate.result() for rate in rates)
 
     def best(self, model: str, shape: Shape, kind: str, seconds: float) -> tuple[float, str]:
         """The highest total of rows a second, and the way of sharing that gave it."""
         ways = ENGINE_WAYS if kind == ENGINE else PLAIN_WAYS
         found = []
         for processes, threads in ways:
-            work = model, shape, kind, threads, seconds / len(ways), self.barriers[processes]
-            rates = [self.pool.submit(_rate, *work) for _ in range(processes)]
-            found.append((sum(rate.result() for rate in rates), f"{processes} × {threads}"))
+            rate = self.total(processes, _rate, model, shape, kind, threads, seconds / len(ways))
+            found.append((rate, f"{processes} × {threads}"))
         return max(found)
 
 
 @contextmanager
+def pooled(count: int) -> Iterator[Sharers]:
+    context = get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(count, context, become_a_worker) as pool:
+        yield Sharers(pool, manager)
+
+
+@contextmanager
 def sharers() -> Iterator[Sharers]:
-    context, counts = get_context("spawn"), {count for count, _ in ENGINE_WAYS + PLAIN_WAYS}
-    with (
-        confined(CORES),
-        context.Manager() as manager,
-        ProcessPoolExecutor(max(counts), context, become_a_worker) as pool,
-    ):
-        yield Sharers(pool, {count: manager.Barrier(count) for count in counts})
+    with confined(CORES), pooled(max(count for count, _ in PLAIN_WAYS)) as found:
+        yield found

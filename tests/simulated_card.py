@@ -32,7 +32,7 @@ _RECURRENT = {"gru", "lstm"}  # a PackedSequence's sizes stay on the host
 def _storage(x):
     while _functorch.is_functorch_wrapped_tensor(x):
         x = _functorch.get_unwrapped(x)
-    return (x if x.layout == torch.strided else x.detach().values()).untyped_storage()
+    return (x if x.layout == torch.strided else x.detach()._values()).untyped_storage()
 
 
 def _on_card(x):
