@@ -21,6 +21,7 @@ from harness.contract.isolation import isolated
 from harness.engine.loop import Looped
 from harness.fitting.plain import PlainFit
 from harness.nn import Pairs, Sequences
+from harness.nn.linear import HAS_BFLOAT16
 from harness.planning.fits import Fit
 from harness.protocol.judge import Judge
 
@@ -98,7 +99,7 @@ def compare(case: Case) -> Iterator[dict[str, str]]:
     yield _row(judge, ours, None, None)
     for timed in found.values():
         yield _row(judge, timed, ours.rate / timed.rate, case.target if timed is fastest else None)
-    if case.model == "sasrec":
+    if case.model == "sasrec" and HAS_BFLOAT16:
         ours = time_loop(fit, judge, steps, precision="bfloat16")
         yield _row(judge, ours, ours.rate / fastest.rate, case.halved)
         params |= {"precision": "bfloat16"}
@@ -127,7 +128,8 @@ def main() -> None:
         "split, shapes, batch size, loss and number of steps. A target is a pair, a position in a "
         "sequence or, for `multvae`, a user. Rates are by processor time, with batching and "
         "negatives, and without set-up, compiling and the first step. A peer's ratio is our lead "
-        "over it at its precision, and that of our bfloat16 is over the peer's float32. Quality is "
+        "over it at its precision, and that of our bfloat16 is over the peer's float32. There are "
+        "rows for bfloat16 only where the processor has it. Quality is "
         "the harness's test on the full catalogue after those steps. They are few, since some "
         "peers take minutes for an epoch, so it is far from a finished fit's. RecBole runs its GRU "
         "anew for each target, and gets as many targets a step as our batches have. RecTools' BPR "

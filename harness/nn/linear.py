@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 _ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 )
+HAS_BFLOAT16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 _LEAST_WORK = 1 << 22  # multiplications, below which the call costs more than it saves
 
 
@@ -28,6 +29,8 @@ def with_round_height(x: Tensor) -> Tensor:
 
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """`a @ b + bias`, with no gradient."""
+    if a.is_cpu and a.dtype == torch.bfloat16 and not HAS_BFLOAT16:  # torch's takes 20 times longer
+        return product(a.float(), b.float(), bias).bfloat16()
     if _suits_onednn(a, b):
         return torch.ops.mkldnn._linear_pointwise(a, b.T, bias, "none", [], "")
     return nn.functional.linear(a, b.T, bias)
