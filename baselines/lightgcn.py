@@ -46,11 +46,9 @@ class LightGCN(TorchModel):
         return 3 + params.dim * (3e-4 * edges + 4e-3 * nodes) / params.batch_size
 
     def forward(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
-        """The nodes' own vectors, and the mean of their layers: E + A(E + A(E + ...)), scaled."""
-        own, inner = self.nodes(nodes), self.nodes.weight
-        for _ in range(self.params.layers - 1):
-            inner = (self.graph @ inner).add_(self.nodes.weight)
-        return own, (own + self.graph(inner, nodes)) / (self.params.layers + 1)
+        """The nodes' own vectors, and the mean of their layers."""
+        layers = self.params.layers
+        return self.nodes(nodes), self.graph.series(self.nodes.weight, layers, nodes) / (layers + 1)
 
     def loss(self, batch: Pairs) -> Tensor:
         items = torch.column_stack([batch.items, batch.negatives])

@@ -149,3 +149,14 @@ def test_the_sparse_product_and_some_of_its_rows(device):
     rows = torch.randint(30, (9, 3), device=device)
     assert_alike(sparse(x, rows), (dense @ x)[rows], [x])
     assert not sparse.state_dict()
+
+
+@pytest.mark.parametrize("power", [0, 1, 3])
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_a_series_is_the_sum_of_the_matrixs_powers(device, symmetric, power):
+    matrix = random_array((30, 30), density=0.1, rng=0)
+    matrix = matrix + symmetric * matrix.T
+    dense, x = torch.tensor(matrix.toarray(), device=device).float(), leaf(device, 30, 7)
+    rows = torch.randint(30, (9, 3), device=device)
+    wanted = sum(dense.matrix_power(n) @ x for n in range(power + 1))[rows]
+    assert_alike(SparseMatrix(matrix).to(device).series(x, power, rows), wanted, [x])

@@ -7,7 +7,7 @@ import torch
 from scipy.sparse import csr_array, sparray
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding, embedding_bag
 
 
 class _Rows(nn.Module):
@@ -46,23 +46,59 @@ class _Product(torch.autograd.Function):
         return ctx.transposed(gradient), None, None
 
 
+class _Series(torch.autograd.Function):
+    """By Horner's rule. The gradient is the transpose's series, which adds only a batch's rows."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, matrix: "SparseMatrix", power: int, rows: Tensor, *cut: _Rows
+    ) -> Tensor:
+        ctx.rows, ctx.steps, inner = rows, [cut[1], *[matrix.transposed] * (power - 1)], x
+        for _ in range(power - 1):
+            inner = matrix.whole(inner).add_(x)
+        return cut[0](inner).add_(x[rows])
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        inner = gradient
+        for step in ctx.steps:
+            inner = step(inner).index_add_(0, ctx.rows, gradient)
+        return inner, *[None] * 5
+
+
 class SparseMatrix(nn.Module):
     """A SciPy matrix that moves to a device with its model, and is no part of the saved state."""
 
     def __init__(self, matrix: sparray) -> None:
         super().__init__()
         self.matrix = csr_array(matrix, dtype=np.float32, copy=True)
-        self.whole, self.transposed = _Rows(self.matrix), _Rows(self.matrix.T.tocsr())
+        self.whole, turned = _Rows(self.matrix), self.matrix.T.tocsr()
+        symmetric = turned.shape == self.matrix.shape and not (turned != self.matrix).nnz
+        self.transposed = self.whole if symmetric else _Rows(turned)
 
     def forward(self, x: Tensor, rows: Tensor | None = None) -> Tensor:
         """`matrix @ x`, or `(matrix @ x)[rows]`, for which a CPU computes only those rows."""
-        if rows is None or not x.is_cpu:
-            product = _Product.apply(x, self.whole, self.transposed)
-            return product if rows is None else product[rows]
-        distinct, places = np.unique(rows.numpy(), return_inverse=True)
-        part = self.matrix[distinct]
-        product = _Product.apply(x, _Rows(part), _Rows(part.T.tocsr()))
-        return nn.functional.embedding(torch.from_numpy(places.reshape(rows.shape)), product)
+        if rows is None:
+            return _Product.apply(x, self.whole, self.transposed)
+        places, _, *cut = self._cut(rows)
+        return embedding(places, _Product.apply(x, *cut))
+
+    def series(self, x: Tensor, power: int, rows: Tensor) -> Tensor:
+        """`(x + A @ x + ... + A ** power @ x)[rows]`, for this square matrix A."""
+        if not power:
+            return embedding(rows, x)
+        places, *cut = self._cut(rows)
+        return embedding(places, _Series.apply(x, self, power, *cut))
 
     def __matmul__(self, x: Tensor) -> Tensor:
         return self(x)
+
+    def _cut(self, rows: Tensor) -> tuple[Tensor, Tensor, _Rows, _Rows]:
+        """Where `rows` lie among those to compute, those, and their matrix with its transpose."""
+        if not rows.is_cpu:
+            every = torch.arange(self.matrix.shape[0], device=rows.device)
+            return rows, every, self.whole, self.transposed
+        distinct, places = rows.unique(return_inverse=True)
+        part = self.matrix[distinct.numpy()]
+        return places, distinct, _Rows(part), _Rows(part.T.tocsr())
