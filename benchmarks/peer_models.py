@@ -21,7 +21,7 @@ from harness.contract.isolation import isolated
 from harness.engine.loop import Looped
 from harness.fitting.plain import PlainFit
 from harness.nn import Pairs, Sequences
-from harness.nn.linear import HAS_BFLOAT16
+from harness.nn.softmax import HAS_BFLOAT16
 from harness.planning.fits import Fit
 from harness.protocol.judge import Judge
 

@@ -13,7 +13,6 @@ from torch.nn.functional import pad
 _ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 )
-HAS_BFLOAT16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 _LEAST_WORK = 1 << 22  # multiplications, below which the call costs more than it saves
 
 
@@ -27,10 +26,8 @@ def with_round_height(x: Tensor) -> Tensor:
     return pad(x, (0, 0, 0, extra)) if extra else x
 
 
-def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+def _product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """`a @ b + bias`, with no gradient."""
-    if a.is_cpu and a.dtype == torch.bfloat16 and not HAS_BFLOAT16:  # torch's takes 20 times longer
-        return product(a.float(), b.float(), bias).bfloat16()
     if _suits_onednn(a, b):
         return torch.ops.mkldnn._linear_pointwise(a, b.T, bias, "none", [], "")
     return nn.functional.linear(a, b.T, bias)
@@ -40,13 +37,13 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return product(with_round_height(x), weight.T, bias)[: len(x)].detach()
+        return _product(with_round_height(x), weight.T, bias)[: len(x)].detach()
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         x, weight = ctx.saved_tensors
-        of_x = product(with_round_height(gradient), weight)[: len(x)]
+        of_x = _product(with_round_height(gradient), weight)[: len(x)]
         return of_x, gradient.T @ x, gradient.sum(0) if ctx.needs_input_grad[2] else None
 
 

@@ -7,8 +7,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from harness.kernels.softmax import softmax_in_place
-from harness.nn.linear import product, with_round_height
+from harness.nn.linear import with_round_height
 
+HAS_BFLOAT16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 _LOGITS_ON_A_CPU, _LOGITS_ON_A_GPU = 1 << 20, 1 << 27
 
 
@@ -40,6 +41,18 @@ def _height(keys: Tensor) -> int:
     return 1 << (max(fitting, 2 * width, 32).bit_length() - 1)
 
 
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """NumPy's BLAS is as fast in any layout, and on AMD's processors too, where torch's is not.
+
+    Without instructions for bfloat16, torch's product of it is many times slower than of float32.
+    """
+    if not a.is_cpu or (a.dtype == torch.bfloat16 and HAS_BFLOAT16):
+        return a @ b
+    if a.dtype == torch.bfloat16:
+        return _product(a.float(), b.float()).bfloat16()
+    return torch.from_numpy(a.numpy(force=True) @ b.numpy(force=True))
+
+
 class _SoftmaxLoss(torch.autograd.Function):
     """The gradients are taken with the value, while a piece's logits are still in the cache."""
 
@@ -60,12 +73,12 @@ class _SoftmaxLoss(torch.autograd.Function):
         firsts = torch.arange(0, count + height, height, device=queries.device)
         bounds = torch.searchsorted(owners, firsts).tolist()
 
-        chances, of_queries, of_keys = [], [], keys.new_zeros(keys.shape[::-1])
+        chances, of_queries, of_keys = [], [], torch.zeros_like(keys)
         # A query of zeros adds nothing to the keys' gradient, and only the last piece gets any.
         for n, piece in enumerate(map(with_round_height, queries.to(dtype).split(height))):
             own = slice(bounds[n], bounds[n + 1])
             cells = owners[own] - n * height, targets[own]
-            errors = product(piece, table.T)
+            errors = _product(piece, table.T)
             if errors.is_cpu and dtype == torch.float32:
                 softmax_in_place(errors.numpy())
             else:
@@ -74,10 +87,10 @@ class _SoftmaxLoss(torch.autograd.Function):
             if sizes is not None:
                 errors *= sizes[n * height :][: len(piece), None]
             errors.index_put_(cells, errors.new_full((), -1), accumulate=True)
-            of_queries.append(product(errors, table))
-            of_keys += product(piece.T, errors)
+            of_queries.append(_product(errors, table))
+            of_keys += _product(errors.T, piece)
             del errors  # so that the next piece gets the same memory
-        ctx.save_for_backward(torch.cat(of_queries)[:count].to(queries.dtype), of_keys.T)
+        ctx.save_for_backward(torch.cat(of_queries)[:count].to(queries.dtype), of_keys)
         # The floor keeps the value finite. The gradients do not go through it.
         floor = torch.finfo(queries.dtype).tiny
         return -torch.cat(chances).to(queries.dtype).clamp(min=floor).log().sum() / count
@@ -87,4 +100,4 @@ class _SoftmaxLoss(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
         of_queries, of_keys = ctx.saved_tensors
         scale = gradient / len(of_queries)
-        return of_queries * scale, of_keys.contiguous() * scale, None, None, None
+        return of_queries * scale, of_keys * scale, None, None, None
