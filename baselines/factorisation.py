@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from harness.contract import Factors, History, PlainModel
+from harness.contract.base import dot_pair_cost
 from harness.data.schema import Schema
 
 
@@ -24,7 +25,7 @@ class Factorisation(PlainModel):
 
     @classmethod
     def pair_cost(cls, params: Any, schema: Schema, interactions: int) -> float:
-        return 0.0003 + 2e-5 * params.dim
+        return dot_pair_cost(params.dim)
 
     def score_catalogue(self, history: History) -> Factors:
         return Factors(self.users[history.users], self.items)

@@ -3,8 +3,9 @@
 from torch import Tensor
 
 from harness.contract import Factors
+from harness.contract.base import dot_pair_cost
 from harness.data.schema import Schema
-from harness.models.layers import IdModel, ProductModel, ProductParams, Projection, dot_pair_cost
+from harness.models.layers import IdModel, ProductModel, ProductParams, Projection
 
 
 class GMF(IdModel, ProductModel):

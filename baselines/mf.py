@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from harness.contract import Factors
+from harness.contract.base import dot_pair_cost
 from harness.data.schema import Schema
-from harness.models.layers import EmbeddingParams, IdModel, dot_pair_cost
+from harness.models.layers import EmbeddingParams, IdModel
 
 
 class MF(IdModel):

@@ -3,6 +3,7 @@
 from pydantic import PositiveInt
 
 from harness.contract import Factors, History, Params, PlainModel, Range
+from harness.contract.base import dot_pair_cost
 from harness.data.schema import Interactions, Schema
 from harness.kernels.singular import right_singular_vectors, singular_bytes, singular_cost
 
@@ -25,7 +26,7 @@ class PureSVD(PlainModel):
 
     @classmethod
     def pair_cost(cls, params: PureSVDParams, schema: Schema, interactions: int) -> float:
-        return 0.0003 + 2e-5 * params.dim
+        return dot_pair_cost(params.dim)
 
     def fit(self, train: Interactions) -> None:
         seen = self.history(train).matrix()

@@ -70,13 +70,12 @@ def compare(model: str, python: Path, seeds: int, quick: bool) -> Iterator[dict[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(OURS))
-    parser.add_argument("--python", type=Path, help="that of an environment that has RecBole")
     parser.add_argument("--quick", action="store_true", help="one epoch and two repeats")
     options = parser.parse_args()
     if not OURS.keys() >= set(options.models):
         parser.error(f"the models are {', '.join(OURS)}")
     become_a_worker()
-    python, seeds = options.python or install("RecBole"), 2 if options.quick else 3
+    python, seeds = install("RecBole"), 2 if options.quick else 3
     print_section(
         "Quality beside RecBole",
         "ML-100K, with each user's last item tested against the full catalogue. In each repeat "

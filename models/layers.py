@@ -155,10 +155,6 @@ def tower_pair_cost(inputs: int, shape: TowerShape) -> float:
     return 0.004 + 9e-6 * sum(a * b for a, b in pairwise([inputs, *shape.widths]))
 
 
-def dot_pair_cost(width: int) -> float:
-    return 0.0005 + 2e-5 * width
-
-
 class ProductModel(StackedModel):
     """A model whose score is a head on the product of its two vectors, with dropout between."""
 

@@ -238,7 +238,7 @@ def test_a_model_cannot_change_what_it_is_fed_later():
     ("method", "wrong", "message"),
     [
         ("loss", lambda m, b: m.items.weight.sum() / 0 * 0, "loss became nan in epoch 1"),
-        ("loss", lambda m, b: m.items.weight, r"one number, not a tensor of the shape \(12, 3\)"),
+        ("loss", lambda m, b: m.items.weight, r"one number, not a tensor \(12, 3\)"),
         ("loss", lambda m, b: 0.5, "one number, not a float"),
         ("loss", lambda m, b: torch.ones(()), "does not depend on the model's parameters"),
         ("encode_items", lambda m: m.items.weight[1:], "a row for each of 12 items"),

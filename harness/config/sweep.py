@@ -94,6 +94,10 @@ class Sweep(Section):
     published: list[Published] = []
     paths_from: Path | None = None  # where relative paths start, if not at the sweep file
 
+    def base(self, file: Path) -> Path:
+        """Where its relative paths start, if it was read from `file`."""
+        return file.parent / (self.paths_from or Path()).expanduser()
+
     @field_validator("name")
     @classmethod
     def _names_a_folder(cls, name: str) -> str:

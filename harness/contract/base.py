@@ -101,3 +101,8 @@ def nearest_definitions(kind: type, *names: str) -> set[str]:
         if found := {name for name in names if callable(vars(owner).get(name))}:
             return found
     return set()
+
+
+def dot_pair_cost(width: int) -> float:
+    """The `pair_cost` of `Factors` of this width."""
+    return 0.0005 + 2e-5 * width

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.config.space import Range, Space
-from harness.contract.base import Factors, Model, Params
+from harness.contract.base import Factors, Model, Params, dot_pair_cost
 from harness.data.history import History
 from harness.data.schema import Schema
 
@@ -107,7 +107,7 @@ class TorchModel(Model, nn.Module, ABC):
 
     @classmethod
     def pair_cost(cls, params: Any, schema: Schema, interactions: int) -> float:
-        cost = 0.0005 + 2e-5 * _dim(params)
+        cost = dot_pair_cost(_dim(params))
         if cls.feed == "sequences":  # a pass forward is a third of a step
             positions = min(params.length, interactions / len(schema.users))
             cost += cls.position_cost(params) * positions / 3 / len(schema.items)

@@ -99,7 +99,7 @@ class Trained:
     def diagnostics(self) -> dict[str, float]:
         found = self.call(lambda model: model.diagnostics(*self.rows()))
         if not isinstance(found, Mapping):
-            raise FitError(f"diagnostics must give a dictionary, not {_described(found)}")
+            raise FitError(f"diagnostics must give a dictionary, not {described(found)}")
         numbers: dict[str, float] = {}
         for name, value in found.items():
             single = (
@@ -108,7 +108,7 @@ class Trained:
             number = value.item() if single else value
             if not (isinstance(name, str) and isinstance(number, Real)):
                 raise FitError(
-                    f"diagnostics must give one number under each name, not {_described(value)} "
+                    f"diagnostics must give one number under each name, not {described(value)} "
                     f"under {name!r}"
                 )
             numbers[name] = float(number)
@@ -125,7 +125,7 @@ def check_vectors(found: Any, count: int, method: str) -> None:
     if not (isinstance(found, Tensor) and found.ndim == 2 and len(found) == count):
         raise FitError(
             f"{method} must give a vector for each of its {count} rows, as a tensor "
-            f"({count}, width), not {_described(found)}"
+            f"({count}, width), not {described(found)}"
         )
 
 
@@ -133,12 +133,12 @@ def check_scores(found: Any, shape: tuple[int, ...]) -> Tensor:
     if not (isinstance(found, Tensor) and found.shape == shape and found.is_floating_point()):
         raise FitError(
             f"score must give one number for each pair, as a tensor {tuple(shape)} of floats, "
-            f"not {_described(found)}"
+            f"not {described(found)}"
         )
     return found
 
 
-def _described(value: Any) -> str:
+def described(value: Any) -> str:
     if isinstance(value, Tensor):
         return f"a tensor {tuple(value.shape)} of {str(value.dtype).removeprefix('torch.')}"
     return f"a {type(value).__name__}"

@@ -29,8 +29,8 @@ from harness.protocol.judge import Judge
 from harness.protocol.streams import Streams
 from harness.store.result import FitResult
 
-Events = Iterator[Progress | FitResult | None]
-"""None only gives other cohorts a turn."""
+Turns = Iterator[Progress | FitResult | None]
+"""A cohort's events. None only gives the others a turn."""
 
 
 def make_job(fit: Fit, judge: Judge) -> Job:
@@ -73,7 +73,7 @@ def make_trainer(
 
 def run_stacked(
     cohort: Cohort, dataset: Dataset, device: torch.device, heartbeat: Heartbeat
-) -> Events:
+) -> Turns:
     """Under `compile: auto`, a step that cannot be built gives way to the next slower one.
 
     The unfinished fits then begin again, just as they would on a machine without that step.
@@ -98,7 +98,7 @@ def run_stacked(
 
 def _run(
     cohort: Cohort, dataset: Dataset, device: torch.device, heartbeat: Heartbeat, fused: bool
-) -> Events:
+) -> Turns:
     judges = {fit.repeat: shared_judge(fit, dataset) for fit in cohort.fits}
     running = {make_job(fit, judges[fit.repeat]): fit for fit in cohort.fits}
     trainer = make_trainer(cohort, dataset, device, fused)

@@ -13,7 +13,7 @@ from harness.fitting.mishaps import OtherCodeError, mishap
 from harness.fitting.outcomes import Heartbeat, Progress, failure, ignore_heartbeat
 from harness.fitting.outside import run_outside
 from harness.fitting.plain import run_plain
-from harness.fitting.stacked import run_stacked
+from harness.fitting.stacked import Turns, run_stacked
 from harness.kernels.fallback import is_out_of_memory
 from harness.planning.trials import Cohort, Trial
 from harness.store.result import FitResult
@@ -31,9 +31,6 @@ WORKER_ENVIRONMENT = {
     "CUDA_DEVICE_MAX_CONNECTIONS": str(STREAMS),
 }
 _GPU_SHARE = 0.7  # of a card's memory, for the cohorts that run at once
-
-Turns = Iterator[Progress | FitResult | None]
-"""A cohort's events. None only gives the others a turn."""
 
 
 def run_trial(

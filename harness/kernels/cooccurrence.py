@@ -36,7 +36,8 @@ def cooccurrences(
     left, right = left.astype(np.float32), right.astype(np.float32)
     for first in range(0, items, step):
         rows = slice(first, min(first + step, items))
-        yield rows, from_parts(*_compressed(whole[rows], left[rows], right), items)
+        block: Parts = _compressed(whole[rows], left[rows], right)
+        yield rows, from_parts(*block, items)
 
 
 @jit

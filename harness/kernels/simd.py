@@ -79,7 +79,7 @@ def local(_: Any, shape: Any) -> Any:
 
 def _elementwise(emit: Callable[..., Any], *kinds: Any) -> Any:
     """The signature and the code of an intrinsic on float32 numbers, or on vectors and numbers."""
-    result = next((kind for kind in kinds if isinstance(kind, Vector)), types.float32)
+    result: Any = next((kind for kind in kinds if isinstance(kind, Vector)), types.float32)
     given = [kind if kind == result else getattr(result, "dtype", result) for kind in kinds]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

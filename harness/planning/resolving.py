@@ -58,7 +58,7 @@ def load_sweep(
     where = f"{path} (with --set)" if overrides else str(path)
     raw = with_overrides(read_sweep(path), overrides)
     sweep = Sweep.parse(raw, where)
-    base = path.parent / (sweep.paths_from or Path()).expanduser()
+    base = sweep.base(path)
     forget_own_models()
     models = {m.shown: find_model(m.name, f"{where}: models", base) for m in sweep.models}
     studies = _resolve(sweep, models, base, where)

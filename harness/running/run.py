@@ -64,7 +64,7 @@ class Run:
         """Check all the input and list the fits. It writes nothing to the run folder."""
         config, studies = load_sweep(sweep, overrides, demo)
         file = find_sweep(sweep)
-        base = (file.parent / (config.paths_from or Path()).expanduser()).resolve()
+        base = config.base(file).resolve()
         source = Source(file.read_bytes(), base)
         folder = RunFolder(out or Path("runs", config.name + "-demo" * demo + "-debug" * debug))
         folder.check()

@@ -13,6 +13,7 @@ from harness.contract import Context, Factors, History, PlainModel, Selection, T
 from harness.contract.isolation import isolated
 from harness.data.schema import Interactions, Schema
 from harness.engine.loop.feeds import Feed, latest
+from harness.engine.trained import described
 from harness.errors import FitError
 from harness.nn import Sequences, UserRows
 from harness.protocol.stopping import Stopper
@@ -149,24 +150,18 @@ class Looped(PlainModel):
             yield epoch, mean
 
 
-def _described(given: Any) -> str:
-    if isinstance(given, Tensor):
-        return f"a tensor of the shape {tuple(given.shape)}"
-    return f"a {type(given).__name__}"
-
-
 def _checked(given: Any, rows: int, source: str, thing: str) -> Tensor:
     if not (isinstance(given, Tensor) and given.ndim >= 2 and len(given) == rows):
         raise FitError(
             f"{source} must give a tensor with a row for each of {rows} {thing}s, "
-            f"not {_described(given)}"
+            f"not {described(given)}"
         )
     return given
 
 
 def _checked_loss(given: Any) -> Tensor:
     if not (isinstance(given, Tensor) and given.numel() == 1):
-        raise FitError(f"loss must give a tensor of one number, not {_described(given)}")
+        raise FitError(f"loss must give a tensor of one number, not {described(given)}")
     if not given.requires_grad:
         raise FitError("the loss does not depend on the model's parameters. Is it detached?")
     return given.reshape(())
