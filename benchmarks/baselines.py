@@ -34,10 +34,10 @@ class Matrix:
 
 
 def fit_ours(fit: Fit, judge: Judge) -> tuple[float, Any]:
-    """After a fit of a few rows, which compiles or loads the kernels."""
+    """The second of two, since the first compiles or loads the kernels."""
     kind: Any = fit.recipe.model
     model, rows = kind(fit.recipe.params, judge.schema, Context()), judge.split.known
-    model.fit(rows.take(np.arange(100)))
+    model.fit(rows)
     began = process_time()
     model.fit(rows)
     return process_time() - began, model
