@@ -8,6 +8,8 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+# Installed copies and the nodes of a cluster would each compile the kernels again.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache/kernels"))
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # runs the GPU's kernels on NumPy
 
