@@ -19,6 +19,7 @@ from harness.engine.loop.feeds import Feed
 from harness.fitting.outcomes import make_judge
 from harness.fitting.plain import PlainFit
 from harness.nn import Sequences
+from harness.nn.softmax import HAS_BFLOAT16
 from harness.running.run import Run
 
 
@@ -106,7 +107,7 @@ def rows(seconds: float) -> Iterator[dict[str, str]]:
             plain, ours = rate(PLAIN[kind], params, fit, seconds), rate(kind, params, fit, seconds)
             row = {"Model": recipe.label, "Data": recipe.dataset, "Plain PyTorch": f"{plain:,.0f}"}
             row |= {"recharness": f"{ours:,.0f}", "Ratio": f"{ours / plain:.1f}×", "bfloat16": ""}
-            if getattr(params, "loss", None) == "softmax":
+            if HAS_BFLOAT16 and getattr(params, "loss", None) == "softmax":
                 halved = params.model_copy(update={"precision": "bfloat16"})
                 row["bfloat16"] = f"{rate(kind, halved, fit, seconds):,.0f}"
             yield row
@@ -122,7 +123,7 @@ def main() -> None:
         "Training targets a second on one core, at the published settings. Plain PyTorch has the "
         "same batches and fused Adam. Its SASRec is `TransformerEncoder` on a padded batch, with "
         "`cross_entropy` at the real positions, and its LightGCN is `torch.sparse.mm` over the "
-        "whole graph. The last column is with `precision: bfloat16`.",
+        "whole graph. The last column is with `precision: bfloat16`, if the processor has it.",
     )
     print_table(rows(seconds))
 
