@@ -46,7 +46,7 @@ class UserKNN(PlainModel):
         self.item_counts = self.seen.sum(0)
         rows, self.squares = self._weighted(self.seen)
         self.by_item = transposed(rows)
-        blocks = self._similarities(everyone)
+        blocks = self._similarities(rows, self.squares, everyone.users)
         self.bars = np.concatenate([last_of_top(s, self.params.neighbours) for s in blocks])
 
     def _weighted(self, seen: csr_array) -> tuple[csr_array, np.ndarray]:
@@ -54,14 +54,15 @@ class UserKNN(PlainModel):
         rows = scaled(seen, *weights(seen, self.item_counts, self.params.weighting))
         return rows, rows.power(2).sum(1, float).astype(np.float32)
 
-    def _similarities(self, history: History) -> Iterator[csr_array]:
-        rows, squares = self._weighted(history.matrix())
-        products = product_blocks(rows, self.by_item, skipped=history.users)
+    def _similarities(
+        self, rows: csr_array, squares: np.ndarray, users: np.ndarray
+    ) -> Iterator[csr_array]:
+        products = product_blocks(rows, self.by_item, skipped=users)
         return similarities(self.params, products, squares, self.squares)
 
     def score_catalogue(self, history: History) -> np.ndarray:
         kept = []
-        for block in self._similarities(history):
+        for block in self._similarities(*self._weighted(history.matrix()), history.users):
             block.data *= block.data >= self.bars.take(block.indices)
             block.eliminate_zeros()
             kept.append(block)
