@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.environments import ask, install, title
 from harness.contract import Factors, History, Params, SequenceParams
 from harness.engine.loop.feeds import windows
 from harness.fitting.outcomes import make_judge
-from harness.planning.fits import Fit
+from harness.planning.fits import Fit, Recipe
+from harness.planning.spaces import with_values
 from harness.protocol.judge import Judge
 from harness.running.run import Run
 
@@ -39,6 +41,12 @@ def plan_one(dataset: str, model: str, params: dict[str, Any]) -> tuple[Fit, Jud
     plan = Run.prepare("ranking", None, None, changes, demo=False).plan
     (fit,) = plan.fits
     return fit, make_judge(fit, plan.datasets[dataset])
+
+
+def tried_params(recipe: Recipe, tried: pd.DataFrame) -> list[Params]:
+    """Each distinct candidate of the recipe's search, from a run's `candidates.parquet`."""
+    rows = tried.loc[tried.model == recipe.label, list(recipe.model.space)].drop_duplicates()
+    return [with_values(recipe.params, one, recipe.label) for one in rows.to_dict("records")]
 
 
 def task_arrays(judge: Judge) -> dict[str, Any]:

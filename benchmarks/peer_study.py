@@ -22,13 +22,12 @@ from benchmarks.contenders import measure
 from benchmarks.environments import install, run_script, title
 from benchmarks.machine import become_a_worker, confined
 from benchmarks.markdown import at_least, print_section, print_table
-from benchmarks.peer_fits import Learned, peer_params, plan_one, task_arrays
+from benchmarks.peer_fits import Learned, peer_params, plan_one, task_arrays, tried_params
 from benchmarks.peer_scripts.exchange import OUTCOME, SCORES, SETTINGS, TASK
 from benchmarks.peer_scripts.recbole import NAME
 from harness import load_results
 from harness.fitting.outcomes import make_judge
 from harness.fitting.plain import PlainFit
-from harness.planning.spaces import with_values
 from harness.protocol.judge import Judge
 from harness.running.run import Run
 
@@ -79,11 +78,8 @@ def read_candidates(sweep: str, run: Path) -> tuple[list[dict[str, Any]], Judge]
     fits = {fit.recipe.label: fit for fit in plan.fits}
     judge = make_judge(fits["ease"], plan.datasets[NAME])
     for model in MODELS:
-        recipe = fits[model].recipe
-        rows = tried.loc[tried.model == model, list(recipe.model.space)]
-        for values in rows.drop_duplicates().to_dict("records"):
-            params = peer_params(with_values(recipe.params, values, model), judge)
-            found.append({"model": model, "params": params})
+        for params in tried_params(fits[model].recipe, tried):
+            found.append({"model": model, "params": peer_params(params, judge)})
     return found, judge
 
 

@@ -15,8 +15,8 @@ from benchmarks.baselines import MODELS, ask_irspack
 from benchmarks.commands import write_sweep
 from benchmarks.machine import become_a_worker
 from benchmarks.markdown import at_least, print_section, print_table
+from benchmarks.peer_fits import tried_params
 from harness.fitting.outcomes import make_judge
-from harness.planning.spaces import with_values
 from harness.running.executors import InProcess
 from harness.running.run import Run
 
@@ -44,8 +44,7 @@ def compare(model: str, dataset: str, trials: int) -> dict[str, str]:
         ours, run = search(model, dataset, trials, Path(second))
         tried = pd.read_parquet(run.folder.path / "candidates.parquet")
     (fit,) = run.plan.fits
-    values = tried[list(fit.recipe.model.space)].drop_duplicates().to_dict("records")
-    candidates = [with_values(fit.recipe.params, one, model) for one in values]
+    candidates = tried_params(fit.recipe, tried)
     judge = make_judge(fit, run.plan.datasets[dataset])
     rows = {"train": judge.split.train, "validation": judge.split.validation}
     theirs, scores = ask_irspack(model, candidates, judge.schema, rows)
