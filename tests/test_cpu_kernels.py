@@ -2,10 +2,12 @@
 
 import pytest
 import torch
+from torch.nn.functional import dropout
 
 from harness.engine.batches import Batches, Block
 from harness.engine.cpu import recording
 from harness.engine.cpu.stack import CpuStack
+from harness.engine.dropout import KeyedDropout, keyed_scale, keyed_scale_in_torch
 from harness.engine.gpu.general_stack import DeviceStack
 from harness.engine.gradient import can_compile, trace
 from harness.engine.layout import Layout
@@ -113,3 +115,33 @@ def test_a_compiled_fit_is_bit_equal_in_stacks_of_any_width_which_share_one_repl
     assert graph.gradient()[1] is graph.gradient()[1]
     eager = trained(CpuStack(layout, compiled=False), [0, 1, 2])
     torch.testing.assert_close(together, eager, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_kernels_masks_are_the_definitions(dtype):
+    starts = torch.tensor([0, 7, 2**31 + 5, 2**32 - 1])
+    leasts = torch.tensor([0, 2**30, 3 * 2**30, 2**32])
+    given = starts, leasts, torch.tensor([1, 4 / 3, 4, 1], dtype=dtype)
+    found = torch.vmap(lambda *lane: keyed_scale(*lane, 1003))(*given)
+    assert torch.equal(found, torch.vmap(lambda *lane: keyed_scale_in_torch(*lane, 1003))(*given))
+    assert (found > 0).float().mean(1).tolist() == pytest.approx([1, 0.75, 0.25, 0], abs=0.05)
+
+
+def with_dropout(x, key, rate):
+    def lane(x, key, rate):
+        with KeyedDropout(key):
+            return dropout(dropout(x, rate).exp(), 0.5)
+
+    return (torch.vmap(lane)(x, key, rate),)
+
+
+@needs_compiler
+def test_a_replays_masks_follow_its_key_and_rate():
+    inputs = [torch.zeros(1, 8, 9), torch.zeros(1).long(), torch.zeros(1)]
+    call = recording.record(trace(with_dropout, inputs, compiled=True), inputs)
+    assert call()[0] is call()[0]
+    for key, rate in (3, 0.1), (4, 0.1), (5 << 32, 0.6):
+        inputs[0].normal_()
+        inputs[1].fill_(key)
+        inputs[2].fill_(rate)
+        torch.testing.assert_close(torch.tensor(call()[0]), with_dropout(*inputs)[0])

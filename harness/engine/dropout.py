@@ -5,11 +5,15 @@ is a hash of the fit's seed, the step, the call's place in the model and the ele
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+from harness.kernels.lane_dropout import fill_scale
 
 _LOW_BITS = 2**32 - 1
 
@@ -25,6 +29,40 @@ def _mix(x: Tensor) -> Tensor:
     for _ in range(2):
         x = (x ^ (x >> 16)) * 0x45D9F3B & _LOW_BITS
     return x ^ (x >> 16)
+
+
+def keyed_scale_in_torch(start: Tensor, least: Tensor, factor: Tensor, size: int) -> Tensor:
+    """For one lane, `factor` at each place whose hash is at least `least`, and otherwise 0."""
+    places = _mix(torch.arange(size, device=start.device))
+    return (_mix(places ^ start) >= least) * factor
+
+
+@torch.library.custom_op("recharness::keyed_scale", mutates_args=())
+def keyed_scale(start: Tensor, least: Tensor, factor: Tensor, size: int) -> Tensor:
+    """The same on a CPU, for any number of lanes.
+
+    As an operator of its own it is computed once. Inductor would repeat the hash, in 64 bits,
+    inside every loop that reads the mask or a gradient that has passed through it.
+    """
+    out = _room(start, least, factor, size)
+    bind_keyed_scale(start, least, factor, out)()
+    return out
+
+
+def bind_keyed_scale(*tensors: Tensor) -> Callable[[], None]:
+    """A call that writes the last tensor from what the three before it then hold."""
+    *given, out = (x.numpy(force=True) for x in tensors)
+    return partial(fill_scale, *map(np.atleast_1d, given), np.atleast_2d(out))
+
+
+@keyed_scale.register_fake
+def _room(start: Tensor, least: Tensor, factor: Tensor, size: int) -> Tensor:
+    return factor.new_empty(*start.shape, size)
+
+
+@keyed_scale.register_vmap
+def _for_lanes(info: Any, axes: Any, *given: Any) -> tuple[Tensor, int]:
+    return keyed_scale(*(x.expand(info.batch_size) for x in given[:3]), given[3]), 0
 
 
 class KeyedDropout(TorchFunctionMode):
@@ -54,7 +92,10 @@ class KeyedDropout(TorchFunctionMode):
 
     def _scale(self, x: Tensor, p: float | Tensor) -> Tensor:
         start = _mix(_mix(_mix(self.key >> 32) + self.calls) + (self.key & _LOW_BITS))
-        places = _mix(torch.arange(x.numel(), device=x.device)).view(x.shape)
+        one = torch.ones_like(start, dtype=x.dtype)
         if isinstance(p, Tensor):
-            return (_mix(places ^ start) >= (p * 2**32).long()).to(x.dtype) / (1 - p)
-        return (_mix(places ^ start) >= int(p * 2**32)).to(x.dtype) / (1 - p or 1)
+            least, factor = (p * 2**32).long(), one / (1 - p)
+        else:
+            least, factor = torch.full_like(start, int(p * 2**32)), one / (1 - p or 1)
+        scale = keyed_scale if x.is_cpu else keyed_scale_in_torch
+        return scale(start, least, factor, x.numel()).view(x.shape)

@@ -26,6 +26,7 @@ from harness.kernels.simd import broadcast
 # Beyond them, a BLAS's blocking for the caches can win.
 _SMALLEST, _RIGHT = 1 << 15, 1 << 18
 _MOST_ROWS = 8  # of a tile: enough sums at once to hide a multiply-add's latency
+_RUN = 64  # terms of a sum at a time, where each lies in another cache line of the left matrix
 _INDEX = ir.IntType(64)
 
 
@@ -114,15 +115,18 @@ def _compile(
     vectors = ceil(n / length)
     across = ceil(vectors / ceil(vectors / registers.across))  # tiles of even widths
 
-    def tile(builder: Any, a: _Matrix, b: _Matrix, out: _Matrix, height: int, width: int) -> None:
+    def tile(a: _Matrix, b: _Matrix, out: _Matrix, sizes: tuple[int, ...], goes_on: bool) -> None:
+        builder, (height, depth, width) = out.builder, sizes
         # The last vector overlaps the one before it. A shorter one would cost registers of its own.
         kind = ir.VectorType(real, min(length, width))
         starts = [min(j, width - kind.count) for j in range(0, width, length)]
         sums = {
-            place: cgutils.alloca_once_value(builder, kind(None))
+            place: cgutils.alloca_once_value(
+                builder, out.load(*place, kind) if goes_on else kind(None)
+            )
             for place in product(range(height), starts)
         }
-        for p, _ in _pieces(builder, k, 1):
+        for p, _ in _pieces(builder, depth, 1):
             column, row = a.corner(0, p), {j: b.load(p, j, kind) for j in starts}
             for (i, j), total in sums.items():
                 factor = broadcast(builder, column.load(i, 0, real), kind.count)
@@ -131,6 +135,12 @@ def _compile(
         for (i, j), total in sums.items():
             out.store(i, j, builder.load(total))
 
+    def add_up(a: _Matrix, b: _Matrix, out: _Matrix, depth: int, goes_on: bool) -> None:
+        for j, width in _pieces(out.builder, n, across * length):
+            for i, height in _pieces(out.builder, m, min(_MOST_ROWS, registers.sums // across)):
+                corners = a.corner(i, 0), b.corner(0, j), out.corner(i, j)
+                tile(*corners, (height, depth, width), goes_on)
+
     def emit(context: Any, builder: Any, signature: Any, addresses: Any) -> None:
         starts = (builder.inttoptr(address, real.as_pointer()) for address in addresses)
         a, b, out, copy = map(partial(_Matrix, builder), starts, strides)
@@ -138,9 +148,10 @@ def _compile(
             with cgutils.loop_nest(builder, [_INDEX(k), _INDEX(n)], _INDEX) as (p, j):
                 copy.store(p, j, b.load(p, j, real))
             b = copy
-        for j, width in _pieces(builder, n, across * length):
-            for i, height in _pieces(builder, m, min(_MOST_ROWS, registers.sums // across)):
-                tile(builder, a.corner(i, 0), b.corner(0, j), out.corner(i, j), height, width)
+        run = min(k, _RUN) if a.strides[1] != 1 else k
+        add_up(a, b, out, run, goes_on=False)
+        for p, depth in _pieces(builder, k - run, run):
+            add_up(a.corner(0, run).corner(0, p), b.corner(run, 0).corner(p, 0), out, depth, True)
 
     @intrinsic
     def multiply(typing: Any, a: Any, b: Any, out: Any, copy: Any) -> Any:

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from harness.engine.dropout import bind_keyed_scale
 from harness.kernels.fallback import CompileError, compiling
 from harness.kernels.small_matmul import bind_bmm
 
@@ -89,6 +90,8 @@ class _Recorder(TorchDispatchMode):
         results = call()
         if func is torch.ops.aten.bmm.out:
             self.calls.append(bind_bmm(*args, **kwargs))
+        elif func is torch.ops.recharness.keyed_scale.default:
+            self.calls.append(bind_keyed_scale(*args[:3], results))
         elif not func.is_view:
             self.calls.append(partial(_call_into, call, tree_leaves(results)))
         return results
