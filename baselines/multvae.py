@@ -68,7 +68,9 @@ class MultVAE(TorchModel):
     def posterior(self, batch: UserRows) -> list[Tensor]:
         """The mean and the log-variance, from a user's row scaled to length 1."""
         row = self.dropout(batch.lengths[batch.owners] ** -0.5)
-        hidden = self.read(batch.items, batch.starts, row) + self.bias
+        kept = row.nonzero()[:, 0]  # so that the dropped items' weights are not even read
+        starts = torch.searchsorted(kept, batch.starts)
+        hidden = self.read(batch.items[kept], starts, row[kept]) + self.bias
         return list(self.encode(hidden).chunk(2, dim=1))
 
     def forward(self, z: Tensor) -> Tensor:

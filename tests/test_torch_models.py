@@ -15,7 +15,7 @@ from harness.data.schema import Interactions, Schema, Side
 from harness.engine.loop import Looped
 from harness.engine.loop.feeds import Feed
 from harness.errors import FitError
-from harness.nn import Sequences
+from harness.nn import Sequences, UserRows
 from harness.planning.registry import find_model
 from harness.planning.resolving import load_sweep
 from tests.builders import CPU, from_rows, make_fit, results_of, run_without_ray
@@ -169,6 +169,18 @@ def test_lightgcn_is_the_mean_of_its_layers():
     graph = edges / degrees.outer(degrees).sqrt()
     final = sum(graph.matrix_power(n) for n in range(4)) @ model.module.nodes.weight / 4
     torch.testing.assert_close(scores(model), final[:4] @ final[4:].T)
+
+
+@pytest.mark.parametrize("kept", [[0] * 15, [1] * 15, [0, 1, 0, 0, 1, 0, *[0, 1, 1] * 3]])
+def test_multvae_reads_each_users_scaled_row_without_the_dropped_items(kept):
+    model = looped(find_model("multvae"), dim=3, hidden=5)
+    model.start(rows := small()[0])
+    vae, batch = model.module, UserRows(model.history(rows), CPU)
+    vae.dropout.forward = lambda row: 2 * torch.tensor(kept) * row
+    dense = torch.nn.functional.normalize(batch.dense())
+    dense[batch.owners, batch.items] *= 2 * torch.tensor(kept)
+    wanted = vae.encode(dense @ vae.read.weight + vae.bias)
+    torch.testing.assert_close(torch.cat(vae.posterior(batch), 1), wanted)
 
 
 @pytest.mark.parametrize("name", CASES)
