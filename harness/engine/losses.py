@@ -12,11 +12,18 @@ from harness.contract import StackedModel
 from harness.engine.dropout import KeyedDropout
 from harness.engine.layout import Layout
 
+
+def _bpr(logits: Tensor, _: Tensor) -> Tensor:
+    # The gradient of a split is formed once. That of slices would be in every loop that reads it.
+    positive, negatives = logits.split([1, len(logits) - 1])
+    return softplus(negatives - positive).mean(0)
+
+
 # Of logits (examples,), or (1 + negatives, examples) with the positives first.
 _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "squared_error": lambda logits, target: (logits - target).square(),
     "bce": lambda logits, target: softplus(logits) - target * logits,
-    "bpr": lambda logits, _: softplus(logits[1:] - logits[:1]).mean(0),
+    "bpr": _bpr,
     "sampled_softmax": lambda logits, _: logits.logsumexp(0) - logits[0],
 }
 
