@@ -3,6 +3,7 @@
 from functools import cache
 
 import pandas as pd
+import pytest
 import torch
 import yaml
 
@@ -10,6 +11,7 @@ from harness.config.datasets import Generator
 from harness.config.protocol import Protocol
 from harness.data.dataset import Tables, prepare
 from harness.data.synthetic import generate
+from harness.engine.gradient import can_compile
 from harness.fitting.outcomes import make_judge
 from harness.fitting.stacked import make_job, make_trainer
 from harness.fitting.trial import run_cohort
@@ -23,6 +25,8 @@ from harness.store.result import FitResult
 
 CPU = torch.device("cpu")
 TINY = {"users": 60, "items": 50, "interactions": 600}
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+needs_compiler = pytest.mark.skipif(not can_compile(CPU), reason="there is no C++ compiler")
 
 
 @cache

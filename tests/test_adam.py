@@ -9,15 +9,13 @@ from harness.engine import adam
 from harness.engine.batches import Batches, Block
 from harness.engine.cpu.stack import CpuStack
 from harness.engine.gpu.general_stack import DeviceStack
-from harness.engine.gradient import can_compile
 from harness.engine.layout import Layout
 from harness.planning.registry import find_model
-from tests.builders import CPU, synthetic
+from tests.builders import CPU, needs_compiler, needs_gpu, synthetic
 
 STACKED = ["gmf", "gmf_mlp", "concat", "sum_pooling", "ifdnamf", "mf", "neumf"]
 RATING = ["dnnmf", "deephamf"]
 LANES = [{"lr": 0.001, "l2": 0.0}, {"lr": 0.003, "l2": 0.01}]
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 def gaps(model, kind, dtype, epsilon, compiled=False, device=CPU, steps=None, **shape):
@@ -79,7 +77,7 @@ def test_the_losses_over_lists_are_exact_too(name, shape, kind):
         assert moved.mean() > 1e-3
 
 
-@pytest.mark.skipif(not can_compile(CPU), reason="there is no C++ compiler")
+@needs_compiler
 @pytest.mark.parametrize("kind", [CpuStack, DeviceStack])
 def test_compiled_steps_are_exact_too(kind):
     for gap, _ in gaps("ifdnamf", kind, torch.float64, 1e-16, compiled=True):

@@ -12,8 +12,7 @@ from harness.models import aimf
 from harness.models.aimf import AIMF, AIMFParams, Network
 from harness.models.nmf import factorise
 from harness.planning.registry import find_model
-from tests.builders import make_fit, results_of, synthetic
-from tests.test_adam import needs_gpu
+from tests.builders import make_fit, needs_gpu, results_of, synthetic
 
 USERS, ITEMS, DIM = 6, 7, 3
 

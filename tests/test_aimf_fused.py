@@ -17,7 +17,7 @@ from harness.kernels.aimf_fused import (
     sparse_product,
     summed_softmax,
 )
-from tests.test_adam import needs_gpu
+from tests.builders import needs_gpu
 from tests.test_aimf import sparse
 
 COMPILED = ["cpu", "cuda"]

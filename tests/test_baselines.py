@@ -12,8 +12,7 @@ from harness.contract import Context, Factors, History
 from harness.data.schema import Interactions, Schema, Side
 from harness.kernels import cooccurrence, elastic_net, ridge, sparse, sparse_dense
 from harness.planning.registry import find_model
-from tests.builders import make_fit, results_of, synthetic
-from tests.test_adam import needs_gpu
+from tests.builders import make_fit, needs_gpu, results_of, synthetic
 
 
 def binary(users, items, seed=0):

@@ -9,14 +9,12 @@ from harness.engine.cpu import recording
 from harness.engine.cpu.stack import CpuStack
 from harness.engine.dropout import KeyedDropout, keyed_scale, keyed_scale_in_torch
 from harness.engine.gpu.general_stack import DeviceStack
-from harness.engine.gradient import can_compile, trace
+from harness.engine.gradient import trace
 from harness.engine.layout import Layout
 from harness.kernels import small_matmul
 from harness.kernels.small_matmul import AVX2, AVX512, bind_bmm
 from harness.planning.registry import find_model
-from tests.builders import CPU, synthetic
-
-needs_compiler = pytest.mark.skipif(not can_compile(CPU), reason="there is no C++ compiler")
+from tests.builders import CPU, needs_compiler, synthetic
 
 
 def matrix(rows, columns, transposed, dtype):

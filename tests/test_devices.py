@@ -10,9 +10,8 @@ import harness
 from harness.planning.registry import MODELS, find_model
 from harness.running.executors import InProcess
 from harness.running.run import Run
-from tests.builders import write_sweep
+from tests.builders import needs_gpu, write_sweep
 from tests.simulated_card import simulated_card
-from tests.test_adam import needs_gpu
 
 QUICK = {"dim": 8, "epochs": 2, "steps": 3, "hidden": [16, 8], "nmf_iterations": 2}
 FULL = {"select": "full_ndcg@10"}

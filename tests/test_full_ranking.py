@@ -18,10 +18,17 @@ from harness.errors import FitError, InputError
 from harness.kernels import ranking, ranking_gpu
 from harness.protocol import asking
 from harness.protocol.splits import settle_protocol
-from tests.builders import from_rows, make_fit, results_of, run_without_ray, synthetic, write_sweep
+from tests.builders import (
+    from_rows,
+    make_fit,
+    needs_gpu,
+    results_of,
+    run_without_ray,
+    synthetic,
+    write_sweep,
+)
 from tests.test_protocol import judge_for, pairs, scorer
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 ROWS = {
     "distinct": lambda rng, n: rng.normal(size=n),
     "tied": lambda rng, n: rng.choice([-np.inf, -1, -0.0, 0, 2, np.inf], n),

@@ -13,8 +13,8 @@ from harness.engine.gpu.program import Unfusable
 from harness.engine.layout import Layout
 from harness.fitting.stacked import make_stack
 from harness.planning.registry import find_model
-from tests.builders import CPU, make_fit, synthetic, train
-from tests.test_adam import RATING, STACKED, gaps, needs_gpu
+from tests.builders import CPU, make_fit, needs_gpu, synthetic, train
+from tests.test_adam import RATING, STACKED, gaps
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 STEPS = 4 if DEVICE == CPU else None  # interpreting is slow

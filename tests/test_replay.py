@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from harness.kernels.replay import Replay
-from tests.test_adam import needs_gpu
+from tests.builders import needs_gpu
 
 
 def check_draws(device):

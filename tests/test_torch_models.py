@@ -18,7 +18,7 @@ from harness.errors import FitError
 from harness.nn import Sequences, UserRows
 from harness.planning.registry import find_model
 from harness.planning.resolving import load_sweep
-from tests.builders import CPU, from_rows, make_fit, results_of, run_without_ray
+from tests.builders import CPU, from_rows, make_fit, needs_gpu, results_of, run_without_ray
 
 USERS, ITEMS = 400, 60
 QUICK = {"dim": 16, "epochs": 6, "lr": 0.02, "batch_size": 50}
@@ -30,7 +30,6 @@ CASES = {
 }
 SEQUENTIAL = ["sasrec", "gru4rec"]
 CHANCE = 10 / (ITEMS - 7)
-no_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 def walks(pattern=True, tied=False):
@@ -297,7 +296,7 @@ def test_a_shipped_sweep_has_a_short_demo(name):
     assert max(getattr(setting.params, "epochs", 0) for setting in study.settings) < 20
 
 
-@no_card
+@needs_gpu
 @pytest.mark.parametrize("name", CASES)
 def test_a_model_that_was_trained_on_a_gpu_scores_alike_on_a_cpu(name):
     kind, rows = find_model(name), small()[0]

@@ -11,12 +11,12 @@ from harness.contract import History
 from harness.data.schema import Interactions
 from harness.kernels.softmax import softmax_in_place
 from harness.nn import Dropout, Linear, Sequences, SparseMatrix, softmax_loss
+from tests.builders import needs_gpu
 
 LENGTHS = [1, 33, 4, 70, 32, 7]
-no_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=no_card)])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
 def device(request):
     torch.manual_seed(0)
     return torch.device(request.param)

@@ -20,8 +20,17 @@ from harness.planning.trials import Cohort, Trial
 from harness.protocol.ranking import RankingJudge
 from harness.protocol.untouched import Untouched
 from harness.store.result import FitResult
-from tests.builders import CPU, flat_weights, from_rows, make_fit, results_of, synthetic, train
-from tests.test_adam import STACKED, needs_gpu
+from tests.builders import (
+    CPU,
+    flat_weights,
+    from_rows,
+    make_fit,
+    needs_gpu,
+    results_of,
+    synthetic,
+    train,
+)
+from tests.test_adam import STACKED
 
 QUICK = {"dim": 8, "epochs": 6, "patience": 1, "lr": 0.01, "batch_size": 100}
 
