@@ -40,7 +40,7 @@ def search(model: str, dataset: str, trials: int, folder: Path) -> tuple[float, 
 
 def compare(model: str, dataset: str, trials: int) -> dict[str, str]:
     with TemporaryDirectory() as first, TemporaryDirectory() as second:
-        search(model, "synthetic", 2, Path(first))  # compiles or loads the kernels
+        search(model, dataset, 2, Path(first))  # compiles or loads the kernels
         ours, run = search(model, dataset, trials, Path(second))
         tried = pd.read_parquet(run.folder.path / "candidates.parquet")
     (fit,) = run.plan.fits
