@@ -143,3 +143,11 @@ def test_a_replays_masks_follow_its_key_and_rate():
         inputs[1].fill_(key)
         inputs[2].fill_(rate)
         torch.testing.assert_close(torch.tensor(call()[0]), with_dropout(*inputs)[0])
+
+
+def test_a_type_without_a_kernel_has_the_same_mask():
+    def kept(dtype):
+        with KeyedDropout(torch.tensor(5)):
+            return dropout(torch.ones(99, dtype=dtype), 0.5)
+
+    assert torch.equal(kept(torch.bfloat16), kept(torch.float32).bfloat16())

@@ -97,5 +97,6 @@ class KeyedDropout(TorchFunctionMode):
             least, factor = (p * 2**32).long(), one / (1 - p)
         else:
             least, factor = torch.full_like(start, int(p * 2**32)), one / (1 - p or 1)
-        scale = keyed_scale if x.is_cpu else keyed_scale_in_torch
+        has_kernel = x.is_cpu and x.dtype in (torch.float32, torch.float64)
+        scale = keyed_scale if has_kernel else keyed_scale_in_torch
         return scale(start, least, factor, x.numel()).view(x.shape)
